@@ -1,0 +1,3 @@
+from klusterlet.cli import main
+
+main()

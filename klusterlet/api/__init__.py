@@ -1,0 +1,1 @@
+"""The Kubernetes and OCM APIs as data: models, kinds, names and conditions."""

@@ -1,0 +1,100 @@
+"""The kinds of object that we handle, and the key that names one."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+Obj = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Kind:
+    name: str
+    group: str
+    plural: str
+    version: str = "v1"
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    def path(self, namespace: str = "") -> str:
+        """The URL path of the collection, in one namespace or in all."""
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{scope}/{self.plural}"
+
+    def key(self, obj: Obj) -> "Key":
+        return Key(self, obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+
+class Key(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.kind.path(self.namespace)}/{quote(self.name, safe=':')}"
+
+    def new(self, **fields: Any) -> Obj:
+        """An object with this identity and the given top-level fields."""
+        metadata = {"name": self.name} | ({"namespace": self.namespace} if self.namespace else {})
+        return {"apiVersion": self.kind.api_version, "kind": self.kind.name, "metadata": metadata, **fields}
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}" if self.namespace else f"{self.kind.name} {self.name}"
+
+
+RBAC = "rbac.authorization.k8s.io"
+
+NAMESPACE = Kind("Namespace", "", "namespaces")
+NODE = Kind("Node", "", "nodes")
+SERVICE_ACCOUNT = Kind("ServiceAccount", "", "serviceaccounts")
+SECRET = Kind("Secret", "", "secrets")
+CONFIG_MAP = Kind("ConfigMap", "", "configmaps")
+SERVICE = Kind("Service", "", "services")
+VOLUME_CLAIM = Kind("PersistentVolumeClaim", "", "persistentvolumeclaims")
+EVENT = Kind("Event", "", "events")
+DEPLOYMENT = Kind("Deployment", "apps", "deployments")
+STATEFUL_SET = Kind("StatefulSet", "apps", "statefulsets")
+ROLE = Kind("Role", RBAC, "roles")
+ROLE_BINDING = Kind("RoleBinding", RBAC, "rolebindings")
+CLUSTER_ROLE = Kind("ClusterRole", RBAC, "clusterroles")
+CLUSTER_ROLE_BINDING = Kind("ClusterRoleBinding", RBAC, "clusterrolebindings")
+NETWORK_POLICY = Kind("NetworkPolicy", "networking.k8s.io", "networkpolicies")
+LEASE = Kind("Lease", "coordination.k8s.io", "leases")
+CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions")
+TOKEN_REVIEW = Kind("TokenReview", "authentication.k8s.io", "tokenreviews")
+ACCESS_REVIEW = Kind("SelfSubjectAccessReview", "authorization.k8s.io", "selfsubjectaccessreviews")
+KLUSTERLET = Kind("Klusterlet", "operator.open-cluster-management.io", "klusterlets")
+APPLIED_WORK = Kind("AppliedManifestWork", "work.open-cluster-management.io", "appliedmanifestworks")
+CLUSTER_CLAIM = Kind("ClusterClaim", "cluster.open-cluster-management.io", "clusterclaims", "v1alpha1")
+CLUSTER_PROPERTY = Kind("ClusterProperty", "about.k8s.io", "clusterproperties", "v1alpha1")
+
+KINDS = {kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)}
+
+
+def key_of(obj: Obj) -> Key:
+    return KINDS[obj["kind"]].key(obj)
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def annotations_of(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
+
+
+def is_terminating(obj: Obj) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def secret_files(secret: Obj) -> dict[str, bytes]:
+    return {name: base64.b64decode(value or "") for name, value in (secret.get("data") or {}).items()}
+
+
+def secret_data(files: Mapping[str, str | bytes]) -> dict[str, str]:
+    return {name: base64.b64encode(v.encode() if isinstance(v, str) else v).decode() for name, v in files.items()}

@@ -1,0 +1,57 @@
+"""Names that OCM's agents, clusteradm and the Go operator rely on, and the few that are ours."""
+
+import re
+
+OCM_RELEASE = "1.3.1"  # gives the default images, and the version on our CRDs
+IMAGE_REGISTRY = "quay.io/open-cluster-management"
+
+OPERATOR_NAMESPACE = "open-cluster-management"
+DEFAULT_NAMESPACE = "open-cluster-management-agent"
+ADDON_NAMESPACE = "open-cluster-management-agent-addon"
+LOCK = "klusterlet-lock"
+
+MANAGED_SECRET = "external-managed-kubeconfig"
+BOOTSTRAP_SECRET = "bootstrap-hub-kubeconfig"
+HUB_SECRET = "hub-kubeconfig-secret"
+PULL_SECRET = "open-cluster-management-image-pull-credentials"
+TLS_PROFILE = "ocm-tls-profile"
+
+_PREFIX = "operator.open-cluster-management.io/"
+
+OWNER_LABEL = "open-cluster-management.io/created-by-klusterlet"
+NAMESPACE_LABEL = _PREFIX + "klusterlet"
+ADDON_LABEL = "addon.open-cluster-management.io/namespace"
+COPY_LABEL = _PREFIX + "copy"
+
+CLEANUP_FINALIZER = _PREFIX + "klusterlet-cleanup"
+HOSTED_FINALIZER = _PREFIX + "klusterlet-hosted-cleanup"
+WORK_FINALIZER = "cluster.open-cluster-management.io/applied-manifest-work-cleanup"
+
+# Annotations that users set on a Klusterlet.
+PAUSED = _PREFIX + "paused"
+DELETION_POLICY = _PREFIX + "deletion-policy"
+PROXY_ANNOTATIONS = {
+    "HTTPS_PROXY": _PREFIX + "https-proxy",
+    "HTTP_PROXY": _PREFIX + "http-proxy",
+    "NO_PROXY": _PREFIX + "no-proxy",
+}
+
+# Annotations that the operator sets.
+EVICTION_TIME = _PREFIX + "managed-resources-eviction-timestamp"
+CRD_VERSION = _PREFIX + "version"
+OWNED_FIELDS = _PREFIX + "owned-fields"
+PROXY_REVISION = _PREFIX + "proxy-revision"
+
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+def is_dns_label(name: str) -> bool:
+    return len(name) <= 63 and re.fullmatch(_LABEL, name) is not None
+
+
+def is_dns_name(name: str) -> bool:
+    return len(name) <= 253 and re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name) is not None
+
+
+def is_system_namespace(name: str) -> bool:
+    return name == "default" or name.startswith("kube-")

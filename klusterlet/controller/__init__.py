@@ -1,0 +1,1 @@
+"""The operator: what happens to each Klusterlet, and the process around it."""

@@ -1,0 +1,1 @@
+"""A small Kubernetes client runtime. It knows nothing of Klusterlets."""

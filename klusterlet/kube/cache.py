@@ -1,0 +1,123 @@
+"""What we know of one cluster's objects, from watches and from the replies to our own requests."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
+
+import orjson
+
+from klusterlet.api.kinds import Key, Kind, Obj, labels_of
+from klusterlet.kube.client import Client
+from klusterlet.kube.replies import not_kubernetes
+
+
+class Entry(NamedTuple):
+    version: str
+    owner: str
+    body: bytes  # JSON takes a tenth of the memory of the dicts, and every reader gets its own copy
+
+
+def is_newer(version: str, than: str) -> bool:
+    """Resource versions of one kind are decimal numbers."""
+    return (len(version), version) > (len(than), than)
+
+
+class Cache:
+    """Reads see our own writes at once. `on_change` hears only of what others did, with the object's owners."""
+
+    def __init__(
+        self,
+        client: Client,
+        owner_label: str,
+        on_change: Callable[[Key, set[str]], None],
+        trim: Callable[[Kind, Obj], None] = lambda kind, obj: None,
+    ) -> None:
+        self.client, self._owner_label, self._on_change, self._trim = client, owner_label, on_change, trim
+        self.size = 0  # bytes
+        self._entries: dict[Key, Entry] = {}
+        self._by_owner: dict[str, dict[Key, None]] = {}
+        self._awaited: dict[Key, list[list[tuple[str, Obj | None]]]] = {}
+
+    def get(self, key: Key) -> Obj | None:
+        if (entry := self._entries.get(key)) is None:
+            return None
+        obj: Obj = orjson.loads(entry.body)
+        obj["metadata"]["resourceVersion"] = entry.version
+        return obj
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._entries
+
+    def keys_of(self, kind: Kind) -> list[Key]:
+        return [key for key in self._entries if key.kind is kind]
+
+    def owned_by(self, owner: str) -> list[Key]:
+        return list(self._by_owner.get(owner, ()))
+
+    def version(self, key: Key) -> str:
+        return self._entries[key].version if key in self._entries else ""
+
+    def observe(self, key: Key, version: str, obj: Obj | None, *, quietly: bool = False) -> None:
+        """Take in a watch event, where None is a deletion.
+
+        While a request about the same object is under way the event waits for the reply, which may be older or newer.
+        """
+        if key in self._awaited:
+            self._awaited[key][-1].append((version, obj))
+        elif is_newer(version, self.version(key)) or (obj is None and version == self.version(key)):
+            self.set(key, obj, quietly=quietly)
+
+    def set(self, key: Key, obj: Obj | None, *, quietly: bool = False) -> None:
+        new = self._entry(key, obj) if obj else None
+        old = self._entries.pop(key, None)
+        self.size += (len(new.body) if new else 0) - (len(old.body) if old else 0)
+        if old and old.owner:
+            del self._by_owner[old.owner][key]
+            if not self._by_owner[old.owner]:
+                del self._by_owner[old.owner]
+        if new:
+            self._entries[key] = new
+            if new.owner:
+                self._by_owner.setdefault(new.owner, {})[key] = None
+        if not quietly and (old and old.body) != (new and new.body):
+            self._on_change(key, {entry.owner for entry in (old, new) if entry and entry.owner})
+
+    def _entry(self, key: Key, obj: Obj) -> Entry:
+        kept = {"apiVersion": key.kind.api_version, "kind": key.kind.name}
+        kept |= {name: value for name, value in obj.items() if name not in kept}
+        meta = {k: v for k, v in obj["metadata"].items() if k not in ("managedFields", "resourceVersion")}
+        stored: Obj = kept | {"metadata": meta}
+        self._trim(key.kind, stored)
+        try:
+            # orjson's result keeps the whole of its working buffer alive, so copy it.
+            body = bytes(memoryview(orjson.dumps(stored, option=orjson.OPT_SORT_KEYS)))
+        except orjson.JSONEncodeError:  # nested deeper than any real object
+            raise not_kubernetes(self.client.server) from None
+        return Entry(obj["metadata"]["resourceVersion"], str(labels_of(obj).get(self._owner_label, "")), body)
+
+    async def refresh(self, key: Key, *, quietly: bool = True) -> Obj | None:
+        """Read the object from the server."""
+        before = self._entries.get(key)
+        with self._awaiting(key):
+            found = await self.client.get(key)
+            if self._entries.get(key) is before:  # else a write overtook the read
+                self.set(key, found, quietly=quietly)
+        return self.get(key)
+
+    async def write(self, key: Key, request: Awaitable[Obj | None], *, quietly: bool = True) -> Obj | None:
+        """Await a create, update or delete of the object, and remember the result."""
+        with self._awaiting(key):
+            self.set(key, reply := await request, quietly=quietly)
+        return reply
+
+    @contextlib.contextmanager
+    def _awaiting(self, key: Key) -> Iterator[None]:
+        self._awaited.setdefault(key, []).append([])
+        try:
+            yield
+        finally:
+            events = self._awaited[key].pop()
+            if not self._awaited[key]:
+                del self._awaited[key]
+            for version, obj in events:
+                self.observe(key, version, obj)

@@ -1,0 +1,248 @@
+"""One cluster's API: a few reused connections, a deadline on every request, and typed errors."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+import tenacity
+from prometheus_client import Counter, Histogram
+from yarl import URL
+
+from klusterlet.api.kinds import ACCESS_REVIEW, TOKEN_REVIEW, Key, Kind, Obj, key_of
+from klusterlet.kube import replies
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.errors import Conflict, Dropped, KubeError, NotFound, NotServed, ServerError, Throttled
+from klusterlet.kube.limits import RateLimit
+from klusterlet.kube.transport import FAILURES, Transport
+
+# `host` is the server's role, not its address: a series for each cluster of a fleet would swamp Prometheus.
+REQUESTS = Counter("rest_client_requests", "Requests to API servers.", ["code", "method", "host"])
+DURATION = Histogram("rest_client_request_duration_seconds", "Time that requests took.", ["verb", "host"])
+
+JSON = "application/json"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+WATCH_SILENCE = 150.0  # seconds; a healthy watch has a bookmark each minute
+WATCH_LIFE = (900, 1800)
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How far a server is trusted, and how hard it is pressed. The defaults suit a stranger's."""
+
+    role: str = "managed"
+    connections: int = 4  # reads in flight, and as many writes; watches are extra
+    read_deadline: float = 8.0
+    write_deadline: float = 35.0  # a write may wait for an admission webhook, which gets up to 30 s
+    reply_bytes: int = 4 * 2**20
+    page: int = 50
+    pages: int = 2000
+    watch_bytes_a_second: float = 2**16  # on average; a burst of two whole replies is allowed
+    qps: float = 0.0
+    burst: int = 0
+
+
+STRANGER = Limits()
+TRUSTED = Limits("management", 32, 60.0, 35.0, 2**30, 500, 2**20, 2**40)
+
+
+def _is_write(method: str, path: str) -> bool:
+    return method != "GET" and not path.endswith((f"/{TOKEN_REVIEW.plural}", f"/{ACCESS_REVIEW.plural}"))
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after * random.uniform(1, 1.25) if isinstance(error, KubeError) else 0
+
+
+def _is_passing(error: BaseException) -> bool:
+    """A long Retry-After is left to the caller's own back-off, which holds nothing up."""
+    return isinstance(error, Dropped) or (isinstance(error, Throttled) and error.retry_after <= 2)
+
+
+_retry_passing = tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_passing), wait=_wait, stop=tenacity.stop_after_attempt(3), reraise=True
+)
+# For a function that reads an object afresh and then writes it.
+retry_conflicts = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(Conflict),
+    wait=tenacity.wait_random(0, 0.1),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+
+
+class Client:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        limits: Limits = STRANGER,
+        *,
+        proxy: URL | None = None,
+        aliases: Mapping[str, str] | None = None,
+        fence: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`fence` is called just before each write, and raises to stop it."""
+        self.endpoint, self.server, self._limits, self._fence = endpoint, endpoint.server, limits, fence
+        self._transport = Transport(endpoint, proxy, aliases or {})
+        # Apart, so that writes that hang never hold up the read that finds out why.
+        self._slots = {writing: asyncio.Semaphore(limits.connections) for writing in (True, False)}
+        self._deadlines: set[asyncio.Timeout] = set()
+        self._rate = RateLimit(limits.qps, max(limits.burst, 1)) if limits.qps else None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """End every connection. Requests under way, and later ones, fail as Unreachable."""
+        for deadline in self._deadlines:  # closing the pool would miss those that are still connecting
+            if not deadline.expired():
+                deadline.reschedule(0)
+        await self._transport.close()
+
+    async def get(self, key: Key) -> Obj | None:
+        try:
+            return replies.checked(await self.request("GET", key.path), self.server)
+        except NotServed:
+            raise
+        except NotFound:
+            return None
+
+    async def create(self, obj: Obj) -> Obj:
+        key = key_of(obj)
+        return replies.checked(await self.request("POST", key.kind.path(key.namespace), obj), self.server)
+
+    async def replace(self, obj: Obj) -> Obj:
+        return replies.checked(await self.request("PUT", key_of(obj).path, obj), self.server)
+
+    async def patch(self, key: Key, patch: Obj, subresource: str = "") -> Obj:
+        """A JSON merge patch. With `metadata.resourceVersion` in it, it fails on an object that has changed."""
+        return replies.checked(await self.request("PATCH", key.path + subresource, patch), self.server)
+
+    async def delete(self, key: Key, uid: str = "") -> None:
+        """Delete the object if it exists. With `uid`, spare a later one of the same name."""
+        options = {"propagationPolicy": "Background"} | ({"preconditions": {"uid": uid}} if uid else {})
+        with contextlib.suppress(NotFound, Conflict):
+            await self.request("DELETE", key.path, options)
+
+    async def review(self, path: str, spec: Obj) -> Obj:
+        """Ask a question that the API takes as a create, such as a token request, and return the answer."""
+        status = (await self.request("POST", path, {"spec": spec})).get("status")
+        if not isinstance(status, dict):
+            raise replies.not_kubernetes(self.server)
+        return status
+
+    async def pages(
+        self, kind: Kind, namespace: str = "", *, accept: str = JSON, **query: str | int
+    ) -> AsyncGenerator[tuple[list[Obj], str]]:
+        """Each page of a list, with the list's resource version."""
+        query = {"limit": self._limits.page} | {name: value for name, value in query.items() if value}
+        for _ in range(self._limits.pages):
+            page = await self.request("GET", kind.path(namespace), query=query, accept=accept)
+            items, meta = page.get("items") or [], page.get("metadata")
+            if not isinstance(items, list) or not isinstance(meta, dict):
+                raise replies.not_kubernetes(self.server)
+            yield [replies.checked(item, self.server) for item in items], str(meta.get("resourceVersion", ""))
+            if not meta.get("continue"):
+                return
+            query.pop("resourceVersion", None)
+            query["continue"] = str(meta["continue"])
+        raise ServerError(f"{self.server} sends a list of {kind.plural} that does not end")
+
+    async def find(
+        self, kind: Kind, test: Callable[[Obj], object], namespace: str = "", **query: str | int
+    ) -> Obj | None:
+        """The metadata of the first listed object that passes the test."""
+        async with contextlib.aclosing(self.pages(kind, namespace, accept=METADATA_ONLY, **query)) as pages:
+            async for items, _ in pages:
+                if found := next(filter(test, items), None):
+                    return found
+        return None
+
+    async def watch(self, kind: Kind, namespace: str, version: str, **query: str) -> AsyncGenerator[tuple[str, Obj]]:
+        """Changes since `version`, until the server ends the watch or falls silent."""
+        options = {name: value for name, value in query.items() if value}
+        options |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
+        options["timeoutSeconds"] = str(random.randint(*WATCH_LIFE))
+        flow = RateLimit(self._limits.watch_bytes_a_second, 2 * self._limits.reply_bytes)
+        async with self._exchange("GET", kind.path(namespace), None, options, JSON) as (response, deadline):
+            deadline.reschedule(asyncio.get_running_loop().time() + WATCH_SILENCE)
+            async for line in replies.read_lines(response, self._limits.reply_bytes, self.server):
+                if flow.delay(max(len(line), 4096)):  # small events cost CPU too
+                    raise ServerError(f"{self.server} floods a watch of {kind.plural}")
+                deadline.reschedule(asyncio.get_running_loop().time() + WATCH_SILENCE)
+                yield self._event(line)
+
+    def _event(self, line: bytearray) -> tuple[str, Obj]:
+        match replies.decode(line):
+            case {"type": "ERROR", "object": {"code": int(code)} as status}:
+                raise replies.refusal(code, status, self.server, secret=self.endpoint.token)
+            case {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": str()}} as obj}:
+                return "BOOKMARK", obj
+            case {"type": "ADDED" | "MODIFIED" | "DELETED" as change, "object": obj}:
+                return change, replies.checked(obj, self.server)
+        raise replies.not_kubernetes(self.server)
+
+    @_retry_passing
+    async def request(
+        self, method: str, path: str, body: Obj | None = None, *, query: Obj | None = None, accept: str = JSON
+    ) -> Obj:
+        async with self._slots[_is_write(method, path)]:
+            if self._rate:
+                await asyncio.sleep(self._rate.delay())
+            async with self._exchange(method, path, body, query, accept) as (response, _):
+                reply = replies.decode(await replies.read_body(response, self._limits.reply_bytes, self.server))
+        if reply is None:
+            raise replies.not_kubernetes(self.server)
+        return reply
+
+    @contextlib.asynccontextmanager
+    async def _exchange(
+        self, method: str, path: str, body: Obj | None, query: Obj | None, accept: str
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.Timeout]]:
+        """A successful response, with the deadline that also covers reading it."""
+        token = await self.endpoint.token_source() if self.endpoint.token_source else self.endpoint.token
+        headers = {"Accept": accept, "Content-Type": "application/merge-patch+json" if method == "PATCH" else JSON}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        limits = self._limits
+        deadline = asyncio.timeout(limits.write_deadline if _is_write(method, path) else limits.read_deadline)
+        self._deadlines.add(deadline)
+        try:
+            async with deadline, await self._send(method, path, body, query, headers) as response:
+                if response.status >= 400:
+                    raise await self._refusal(response, token)
+                yield response, deadline
+        except FAILURES as error:
+            raise self._transport.explain(error) from None
+        finally:
+            self._deadlines.remove(deadline)
+
+    async def _send(self, method: str, path: str, body: Obj | None, query: Obj | None, headers: Obj) -> Any:
+        if self._transport.pool_manager.closed:
+            raise aiohttp.ServerDisconnectedError
+        if _is_write(method, path):
+            self._fence()
+        url, code, start = self.server.rstrip("/") + path, "<error>", time.monotonic()
+        try:
+            response = await self._transport.request(
+                method, url, query, headers, body, _preload_content=False, _request_timeout=_NO_TIMEOUT
+            )
+            code = response.status
+            return response
+        finally:
+            REQUESTS.labels(code, method, self._limits.role).inc()
+            DURATION.labels(method, self._limits.role).observe(time.monotonic() - start)
+
+    async def _refusal(self, response: aiohttp.ClientResponse, token: str) -> KubeError:
+        status = replies.decode(await replies.read_body(response, self._limits.reply_bytes, self.server)) or {}
+        wait = response.headers.get("Retry-After", "")
+        return replies.refusal(response.status, status, self.server, retry_after=wait, secret=token)

@@ -1,0 +1,85 @@
+"""Where an API server is and how to log in to it."""
+
+import base64
+import contextlib
+import os
+import ssl
+import weakref
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    server: str
+    ca: bytes = field(default=b"", repr=False)
+    server_name: str = ""
+    insecure: bool = False
+    proxy_url: str = field(default="", repr=False)
+    token: str = field(default="", repr=False)
+    certificate: bytes = field(default=b"", repr=False)
+    key: bytes = field(default=b"", repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # basic auth and impersonation
+    token_source: Callable[[], Awaitable[str]] | None = field(default=None, repr=False)  # for tokens that rotate
+
+    def tls(self) -> ssl.SSLContext:
+        """Shared between endpoints with the same trust and identity: loading the system's CAs takes 27 ms."""
+        identity = (self.ca, self.insecure, self.certificate, self.key)
+        if (context := _contexts.get(identity)) is None:
+            context = _contexts[identity] = self._new_tls()
+        return context
+
+    def _new_tls(self) -> ssl.SSLContext:
+        # Not create_default_context: from Python 3.13 it refuses old certificates that kubectl takes.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate CA too
+        if self.insecure:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif self.ca:
+            context.load_verify_locations(cadata=self.ca.decode("ascii", "ignore"))
+        else:
+            context.load_default_certs()
+        if self.certificate:
+            with _piped(self.certificate) as certificate, _piped(self.key) as key:
+                context.load_cert_chain(certificate, key, password=b"")  # never prompt
+        return context
+
+    def expiry(self) -> float | None:
+        """When the credential stops working, if it says."""
+        if not self.certificate:
+            return token_time(self.token, "exp")
+        from cryptography import x509  # 10 MiB that a fleet on tokens never needs
+
+        with contextlib.suppress(ValueError):  # it is stricter than OpenSSL
+            return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc.timestamp()
+        return None
+
+
+_contexts = weakref.WeakValueDictionary[tuple[object, ...], ssl.SSLContext]()
+
+
+@contextlib.contextmanager
+def _piped(content: bytes) -> Iterator[str]:
+    """A path to read `content` from once. OpenSSL takes keys only from files, and these must not touch a disk."""
+    source, sink = os.pipe()
+    try:
+        os.set_blocking(sink, False)
+        try:
+            os.write(sink, content)
+        finally:
+            os.close(sink)
+        yield f"/dev/fd/{source}"
+    finally:
+        os.close(source)
+
+
+def token_time(token: str, claim: str) -> float | None:
+    """The time in a JWT's `exp` or `iat`, unverified."""
+    try:
+        value: Any = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))[claim]
+        return float(value) if 0 < value < 2**37 else None
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -1,0 +1,93 @@
+"""Keeps part of a cache current: list, then watch, and list again when the watch has fallen too far behind."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from klusterlet.api.kinds import Key, Kind, Obj
+from klusterlet.kube.cache import Cache, is_newer
+from klusterlet.kube.errors import Expired, Forbidden, KubeError, ServerError
+from klusterlet.kube.limits import backoff
+
+STEADY = 10.0  # seconds; a watch that ends sooner counts as a failure, so that nothing reconnects in a hot loop
+
+
+@dataclass(eq=False)
+class Informer:
+    cache: Cache
+    kind: Kind
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    keep: Callable[[Key, Obj], bool] = lambda key, obj: True
+    covers: Callable[[Key], bool] = lambda key: True  # which cached keys are this informer's, if it shares a kind
+    on_error: Callable[[KubeError], None] = lambda error: None
+    paged: bool = False  # read from etcd in pages, not from the server's cache in one piece
+    capacity: float = float("inf")  # bytes
+    longest_wait: float = 30.0
+    _version: str = field(default="", init=False)
+    _listed: bool = field(default=False, init=False)
+
+    async def sync(self) -> None:
+        """List. The first list is the starting point, so it reports no changes."""
+        first, seen, version = not self._listed, set(), ""
+        known = {key: self.cache.version(key) for key in self.cache.keys_of(self.kind) if self.covers(key)}
+        # After a gap, a cached list could be older than what we have already seen.
+        from_cache = "0" if first and not self.paged else ""
+        pages = self.cache.client.pages(
+            self.kind, self.namespace, labelSelector=self.labels, fieldSelector=self.fields, resourceVersion=from_cache
+        )
+        async for items, version in pages:  # noqa: B007
+            for obj in items:
+                if self.keep(key := self.kind.key(obj), obj):
+                    seen.add(key)
+                    if not first and self.cache.version(key) == known.get(key):
+                        self.cache.set(key, obj)  # even if it is older: the cluster may be restored from a backup
+                    else:
+                        self.cache.observe(key, obj["metadata"]["resourceVersion"], obj, quietly=first)
+            self._check_capacity()
+        for key in known.keys() - seen:
+            if self.cache.version(key) == known[key] and not (first and is_newer(known[key], version)):
+                self.cache.set(key, None, quietly=first)
+        self._version, self._listed = version, True
+
+    async def run(self) -> None:
+        """Follow changes for ever."""
+        failures, clock = 0, asyncio.get_running_loop().time
+        while True:
+            start, wait = clock(), 0.0
+            try:
+                if not self._version:
+                    await self.sync()
+                await self._follow()
+            except Expired:
+                self._version = ""
+            except KubeError as error:
+                # A 5xx may be about our version, or have cut an event short. Without the right to watch, we poll.
+                if isinstance(error, ServerError | Forbidden):
+                    self._version = ""
+                wait = error.retry_after
+                self.on_error(error)
+            failures = 0 if clock() - start > STEADY else failures + 1
+            await asyncio.sleep(max(wait, backoff(failures, 0.1, self.longest_wait)))
+
+    async def _follow(self) -> None:
+        events = self.cache.client.watch(
+            self.kind, self.namespace, self._version, labelSelector=self.labels, fieldSelector=self.fields
+        )
+        async with contextlib.aclosing(events):
+            async for change, obj in events:
+                self._version = obj["metadata"]["resourceVersion"]
+                if change != "BOOKMARK":
+                    key = self.kind.key(obj)
+                    self.cache.observe(key, self._version, obj if change != "DELETED" and self.keep(key, obj) else None)
+                    self._check_capacity()
+
+    def _check_capacity(self) -> None:
+        if self.cache.size > self.capacity:
+            for key in self.cache.keys_of(self.kind):
+                self.cache.set(key, None, quietly=True)
+            raise ServerError(
+                f"{self.cache.client.server} has far more {self.kind.plural} under our label than we made"
+            )

@@ -1,0 +1,287 @@
+"""A strict kubeconfig reader. It runs nothing, and reads only the files that its caller hands it.
+
+The client libraries' own loaders run `exec` commands, read any local path and leave keys in temporary files.
+"""
+
+import base64
+import binascii
+import ssl
+from collections.abc import Callable, Container, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
+from yarl import URL
+
+from klusterlet.api.schema import Model, first_fault
+from klusterlet.kube.documents import DocumentError, load_documents
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.plugin import Plugin
+from klusterlet.kube.proxy import parse_proxy
+
+SECRET_KEYS = ("kubeconfig", "value", "admin.conf", "config")  # OCM, Cluster API, Kamaji, vcluster
+ReadFile = Callable[[str], bytes | None]
+M = TypeVar("M", bound=Model)
+
+
+class KubeconfigError(ValueError):
+    """The kubeconfig cannot be used. The message names the field and the way out, and quotes no credential."""
+
+
+class PluginRefused(KubeconfigError):
+    """The kubeconfig logs in by running a program."""
+
+
+def _decode(text: Any) -> bytes:
+    try:
+        return base64.b64decode("".join(str(text).split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise ValueError("it is not base64") from None
+
+
+def _header_value(text: str) -> str:
+    if not text.strip().isprintable():
+        raise ValueError("it has a line break or another control character in it")
+    return text.strip()
+
+
+Data = Annotated[bytes, BeforeValidator(_decode)]
+Header = Annotated[str, AfterValidator(_header_value)]
+
+
+class _Section(Model):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"), coerce_numbers_to_str=True)
+
+
+class Cluster(_Section):
+    server: Header
+    certificate_authority: str = ""
+    certificate_authority_data: Data = b""
+    insecure_skip_tls_verify: StrictBool = False
+    tls_server_name: Annotated[str, Field(pattern=r"^[\w:-]{1,63}(\.[\w:-]{1,63}){0,16}\.?$")] = ""
+    proxy_url: Header = ""
+
+
+class Variable(_Section):
+    name: str
+    value: str = ""
+
+
+class Exec(_Section):
+    command: str = ""
+    api_version: Annotated[str, Field(alias="apiVersion")] = "client.authentication.k8s.io/v1"
+    args: list[str] = []
+    env: list[Variable] = []
+
+
+class User(_Section):
+    token: Header = ""
+    token_file: Annotated[str, Field(alias="tokenFile")] = ""
+    client_certificate: str = ""
+    client_certificate_data: Data = b""
+    client_key: str = ""
+    client_key_data: Data = b""
+    username: str = ""
+    password: str = ""
+    as_user: Annotated[Header, Field(alias="as")] = ""
+    as_uid: Header = ""
+    as_groups: list[Header] = []
+    exec: Exec | None = None
+    auth_provider: Any = None
+
+
+class Context(_Section):
+    cluster: str
+    user: str = ""
+
+
+class _Config(_Section):
+    """Entries stay unread until they are chosen, so an unused one cannot spoil the file."""
+
+    current_context: str = ""
+    contexts: list[Any] = []
+    clusters: list[Any] = []
+    users: list[Any] = []
+
+
+def from_secret(files: Mapping[str, bytes], allowed_commands: Container[str] = ()) -> Endpoint:
+    """The endpoint in a Secret. A relative file name in the kubeconfig is another key of that Secret."""
+    text = next((files[key] for key in SECRET_KEYS if files.get(key)), None)
+    if text is None:
+        raise KubeconfigError(f"it has nothing under any of the keys {', '.join(SECRET_KEYS)}")
+    cluster, user = choose(text)
+    if "tls.crt" in files and not user.client_certificate_data and user.client_certificate not in files:
+        user = user.model_copy(update={"client_certificate": "tls.crt"})
+    if "tls.key" in files and not user.client_key_data and user.client_key not in files:
+        user = user.model_copy(update={"client_key": "tls.key"})
+    return resolve(cluster, user, lambda name: files.get(str(PurePosixPath(name))), allowed_commands)
+
+
+def from_file(path: Path, context: str = "") -> Endpoint:
+    """The endpoint in a file of the person who runs us, and so is trusted to name files and a plugin."""
+    try:
+        cluster, user = choose(path.read_bytes(), context)
+        commands = [user.exec.command] if user.exec else []
+        return resolve(cluster, user, lambda name: (path.parent / name).read_bytes(), commands)
+    except OSError as error:
+        raise KubeconfigError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def choose(text: bytes, context: str = "") -> tuple[Cluster, User]:
+    """The cluster and user of the named context, or else of the current one."""
+    try:
+        documents = load_documents(text)
+    except DocumentError as error:
+        raise KubeconfigError(str(error)) from None
+    if not documents or not isinstance(documents[0], dict):
+        raise KubeconfigError("it is not a kubeconfig: it is empty, or plain text (was it base64-encoded twice?)")
+    config = _validate(_Config, documents[0], "")
+    if not (name := context or config.current_context):
+        raise KubeconfigError("it has no current-context; set one with `kubectl config use-context`")
+    chosen = _entry(Context, config.contexts, name)
+    cluster = _entry(Cluster, config.clusters, chosen.cluster)
+    return cluster, _entry(User, config.users, chosen.user) if chosen.user else User()
+
+
+def _entry(model: type[M], entries: list[Any], name: str) -> M:
+    section = model.__name__.lower()
+    found = [entry for entry in entries if isinstance(entry, dict) and str(entry.get("name")) == name]
+    if len(found) != 1:
+        raise KubeconfigError(f"it has {'more than one' if found else 'no'} {section} named {name[:100]!r}")
+    return _validate(model, found[0].get(section) or {}, f"{section}.")
+
+
+def _validate(model: type[M], fields: Any, prefix: str) -> M:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise KubeconfigError(prefix + first_fault(error)) from None
+
+
+def resolve(cluster: Cluster, user: User, read: ReadFile, allowed_commands: Container[str] = ()) -> Endpoint:
+    """Check a cluster and user, and fill in the files that they name through `read`."""
+
+    def content(field: str, name: str, inline: bytes = b"") -> bytes:
+        if (found := inline or (read(name) if name else b"")) is None:
+            raise KubeconfigError(
+                f"{field} names a file, and the operator reads none of its own for a kubeconfig; put the content "
+                "inline (`kubectl config view --minify --flatten`) or under that name in the same Secret"
+            )
+        return found
+
+    plugin = _plugin(user, allowed_commands)
+    token = user.token or content("tokenFile", user.token_file).decode("utf-8-sig", "replace")
+    endpoint = Endpoint(
+        server=_server(cluster.server),
+        ca=content("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data),
+        server_name=cluster.tls_server_name,
+        insecure=cluster.insecure_skip_tls_verify,
+        proxy_url=cluster.proxy_url,
+        token=_validate(User, {"token": token}, "user.").token,
+        certificate=content("client-certificate", user.client_certificate, user.client_certificate_data),
+        key=content("client-key", user.client_key, user.client_key_data),
+        headers=_headers(user),
+        token_source=plugin,
+    )
+    _check(endpoint)
+    return endpoint
+
+
+def _plugin(user: User, allowed_commands: Container[str]) -> Plugin | None:
+    way_out = "use a service account's token instead (`klusterlet add` makes one)"
+    if user.auth_provider is not None:
+        raise PluginRefused(f"user.auth-provider is not supported; {way_out}")
+    if user.exec is None:
+        return None
+    if user.exec.command not in allowed_commands:
+        raise PluginRefused(
+            f"user.exec would run a program inside the operator; {way_out}, or admit it with --allow-exec-command"
+        )
+    variables = tuple((variable.name, variable.value) for variable in user.exec.env)
+    return Plugin(user.exec.command, tuple(user.exec.args), variables, user.exec.api_version)
+
+
+def _server(text: str) -> str:
+    server = text if "://" in text else f"https://{text}"
+    try:
+        url = URL(server)
+        (url.raw_host or "").encode("idna")  # what the resolver will do with it
+    except ValueError:
+        raise KubeconfigError("cluster.server is not a URL") from None
+    if url.scheme not in ("https", "http") or not url.host or " " in server or url.query_string or url.fragment:
+        raise KubeconfigError("cluster.server must be like https://HOST[:PORT][/PATH]")
+    if url.user or url.password:
+        raise KubeconfigError("cluster.server has a user name or password in it; move them to the user")
+    return server
+
+
+def _headers(user: User) -> tuple[tuple[str, str], ...]:
+    login = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    headers = [
+        ("Authorization", user.username and f"Basic {login}"),
+        ("Impersonate-User", user.as_user),
+        ("Impersonate-Uid", user.as_uid),
+        *(("Impersonate-Group", group) for group in user.as_groups),
+    ]
+    return tuple((name, value) for name, value in headers if value)
+
+
+def _check(endpoint: Endpoint) -> None:
+    if endpoint.server.lower().startswith("http:") and (endpoint.token or endpoint.headers or endpoint.token_source):
+        raise KubeconfigError("cluster.server is plain http, which would expose the credential; use https")
+    if endpoint.insecure and endpoint.ca:
+        raise KubeconfigError("it has both a certificate authority and insecure-skip-tls-verify; remove one")
+    if endpoint.certificate and not endpoint.key:
+        raise KubeconfigError("it has a client certificate but no client-key-data")
+    try:
+        parse_proxy(endpoint.proxy_url)
+    except ValueError as error:
+        raise KubeconfigError(f"cluster.proxy-url: {error}") from None
+    try:
+        if endpoint.ca:
+            Endpoint(endpoint.server, endpoint.ca).tls()
+    except (ssl.SSLError, ValueError):
+        raise KubeconfigError("certificate-authority-data holds no PEM certificate") from None
+    try:
+        if endpoint.certificate:
+            endpoint.tls()
+    except ssl.SSLError:
+        raise KubeconfigError("the client certificate and key are not a matching, unencrypted PEM pair") from None
+
+
+def render(endpoint: Endpoint, token_file: str = "") -> dict[str, Any]:
+    """A self-contained kubeconfig for the endpoint. With `token_file`, that stands in for all of its credentials."""
+
+    def encode(data: bytes) -> str:
+        return base64.b64encode(data).decode()
+
+    def present(fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if value}
+
+    cluster = {
+        "server": endpoint.server,
+        "certificate-authority-data": encode(endpoint.ca),
+        "insecure-skip-tls-verify": endpoint.insecure,
+        "tls-server-name": endpoint.server_name,
+        "proxy-url": endpoint.proxy_url,
+    }
+    headers = dict(endpoint.headers)
+    username, _, password = base64.b64decode(headers.get("Authorization", "")[len("Basic ") :]).decode().partition(":")
+    user = {
+        "token": endpoint.token,
+        "client-certificate-data": encode(endpoint.certificate),
+        "client-key-data": encode(endpoint.key),
+        "username": username,
+        "password": password,
+        "as": headers.get("Impersonate-User"),
+        "as-uid": headers.get("Impersonate-Uid"),
+        "as-groups": [value for name, value in endpoint.headers if name == "Impersonate-Group"],
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "cluster", "cluster": present(cluster)}],
+        "users": [{"name": "user", "user": {"tokenFile": token_file} if token_file else present(user)}],
+        "contexts": [{"name": "context", "context": {"cluster": "cluster", "user": "user"}}],
+        "current-context": "context",
+    }

@@ -1,0 +1,92 @@
+"""Reading replies from a server that may be slow, endless or not Kubernetes at all."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+import orjson
+
+from klusterlet.api.kinds import Obj
+from klusterlet.kube import errors
+
+MAX_MESSAGE = 400
+MAX_RETRY_AFTER = 60
+
+
+async def read_body(response: aiohttp.ClientResponse, limit: int, server: str) -> bytearray:
+    body = bytearray()
+    while chunk := await response.content.readany():
+        body += chunk
+        _check_size(body, limit, server)
+    return body
+
+
+async def read_lines(response: aiohttp.ClientResponse, limit: int, server: str) -> AsyncIterator[bytearray]:
+    """aiohttp's own line reader ties the longest line to the size of every connection's buffer."""
+    pending = bytearray()
+    while chunk := await response.content.readany():
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            while lines:
+                yield lines.pop(0)
+        _check_size(pending, limit, server)
+
+
+def _check_size(body: bytearray, limit: int, server: str) -> None:
+    if len(body) > limit:
+        raise errors.ServerError(f"{server} sends a reply larger than {limit // 2**20} MiB")
+
+
+def decode(body: bytearray) -> Obj | None:
+    try:
+        found = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def not_kubernetes(server: str) -> errors.ServerError:
+    return errors.ServerError(f"{server} does not answer like a Kubernetes API server")
+
+
+def checked(obj: Any, server: str) -> Obj:
+    """The object, if its metadata has the types that callers rely on."""
+    meta = obj.get("metadata") if isinstance(obj, dict) else None
+    if (
+        isinstance(meta, dict)
+        and all(isinstance(meta.get(field), str) for field in ("name", "uid", "resourceVersion"))
+        and isinstance(meta.get("namespace", ""), str)
+        and isinstance(meta.get("labels", {}), dict)
+        and isinstance(meta.get("annotations", {}), dict)
+    ):
+        return dict(obj)
+    raise not_kubernetes(server)
+
+
+def refusal(code: int, status: Obj, server: str, *, retry_after: str = "", secret: str = "") -> errors.KubeError:
+    """The error for a failed reply. The server's words are kept only where they are about our request."""
+    said = str(status.get("message", ""))
+    said = " ".join((said.replace(secret, "[redacted]") if secret else said)[:MAX_MESSAGE].split())
+    said = "".join(filter(str.isprintable, said)) if status.get("kind") == "Status" else ""
+    match code:
+        case 401:
+            return errors.Unauthorized(f"{server} does not accept the credential")
+        case 403:
+            return errors.Forbidden(said or f"{server} answers 403 Forbidden")
+        case 404 if said and isinstance(details := status.get("details"), dict) and details.get("name"):
+            return errors.NotFound(said)
+        case 404:
+            return errors.NotServed(f"{server} answers 404 for a Kubernetes API path")
+        case 407:
+            return errors.ProxyError(f"the proxy to {server} wants a password")
+        case 409:
+            return errors.Conflict(said)
+        case 410:
+            return errors.Expired(f"{server} no longer has that version")
+        case 429:
+            wait = int(retry_after[:6]) if retry_after.isascii() and retry_after.isdigit() else 1
+            return errors.Throttled(f"{server} answers 429 Too Many Requests", retry_after=min(wait, MAX_RETRY_AFTER))
+        case 400 | 413 | 422 if said:
+            return errors.Invalid(said)
+    return errors.ServerError(f"{server} answers {code}", detail=said)

@@ -1,0 +1,1 @@
+"""From a Klusterlet and a few facts to the list of objects that should exist. Pure: the same input, the same bytes."""

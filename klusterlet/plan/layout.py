@@ -1,0 +1,102 @@
+"""Where a Klusterlet's agents run and what they are called. The one place that reads the mode."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from klusterlet.api import names
+from klusterlet.api.kinds import DEPLOYMENT, SECRET, SERVICE_ACCOUNT, Key, Obj
+
+# (hosted, singleton). Detached is the old name of Hosted.
+MODES = {
+    "": (False, False),
+    "Default": (False, False),
+    "Singleton": (False, True),
+    "Hosted": (True, False),
+    "Detached": (True, False),
+    "SingletonHosted": (True, True),
+}
+
+
+class SpecError(ValueError):
+    """The Klusterlet cannot work as it is written. The message names the field."""
+
+
+class BadName(SpecError):
+    """A hosted Klusterlet's name cannot be its agents' namespace."""
+
+
+class Agent(NamedTuple):
+    title: str
+    program: str
+    container: str
+    app: str
+    registers: bool
+    works: bool
+
+
+REGISTRATION = Agent(
+    "registration", "registration", "registration-controller", "klusterlet-registration-agent", True, False
+)
+WORK = Agent("work", "work", "klusterlet-manifestwork-agent", "klusterlet-manifestwork-agent", False, True)
+SINGLETON = Agent("agent", "registration-operator", "klusterlet-agent", "klusterlet-agent", True, True)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    name: str
+    uid: str
+    mode: str
+    hosted: bool
+    singleton: bool
+    managed_namespace: str
+
+    @property
+    def agent_namespace(self) -> str:
+        return self.name if self.hosted else self.managed_namespace
+
+    @property
+    def agents(self) -> tuple[Agent, ...]:
+        return (SINGLETON,) if self.singleton else (REGISTRATION, WORK)
+
+    def account(self, role: Agent, namespace: str) -> Key:
+        """The single agent plays both roles under the work agent's account."""
+        return Key(SERVICE_ACCOUNT, namespace, f"{self.name}-{'work' if self.singleton else role.title}-sa")
+
+    def deployment(self, agent: Agent) -> Key:
+        suffix = "agent" if agent is SINGLETON else f"{agent.title}-agent"
+        return Key(DEPLOYMENT, self.agent_namespace, f"{self.name}-{suffix}")
+
+    def secret(self, name: str) -> Key:
+        return Key(SECRET, self.agent_namespace, name)
+
+    def minted_secret(self, agent: Agent) -> Key:
+        return self.secret(f"{names.MANAGED_SECRET}-{agent.title}")
+
+    @property
+    def proxy_secret(self) -> Key:
+        return self.secret(f"{self.name}-agent-proxy")
+
+    def check(self, operator_namespace: str) -> None:
+        if self.mode not in MODES:
+            raise SpecError(
+                f"spec.deployOption.mode is {self.mode[:63]!r}; use Default, Singleton, Hosted or SingletonHosted"
+            )
+        if self.hosted:
+            lead = "metadata.name is also the namespace of a hosted Klusterlet's agents, so it"
+            if not names.is_dns_label(self.name):
+                raise BadName(f"{lead} must be at most 63 lower-case letters, digits and dashes")
+            if names.is_system_namespace(self.name) or self.name == operator_namespace:
+                raise BadName(f"{lead} cannot be default, kube-* or the operator's own, {operator_namespace}")
+        if len(self.name) > 63 or not names.is_dns_name(self.name):
+            raise SpecError("metadata.name goes in a label, so it must be a DNS name of at most 63 characters")
+        if not names.is_dns_label(self.managed_namespace):
+            raise SpecError("spec.namespace is not a valid namespace name")
+
+
+def layout_of(klusterlet: Obj) -> Layout:
+    """Never fails, since a Klusterlet with any spec can be deleted. `Layout.check` says whether it can work."""
+    meta, spec = klusterlet["metadata"], klusterlet.get("spec") or {}
+    mode = (spec.get("deployOption") or {}).get("mode") or ""
+    hosted, singleton = MODES.get(mode, (names.HOSTED_FINALIZER in meta.get("finalizers", ()), False))
+    namespace = spec.get("namespace") or names.DEFAULT_NAMESPACE
+    return Layout(meta["name"], meta.get("uid", ""), mode, hosted, singleton, namespace)

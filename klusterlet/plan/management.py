@@ -1,0 +1,46 @@
+"""The management set: what the agents' pods need around them."""
+
+from klusterlet.api.kinds import Obj
+from klusterlet.plan import items, network, proxy
+from klusterlet.plan.inputs import Inputs
+from klusterlet.plan.layout import REGISTRATION, WORK
+from klusterlet.plan.rbac import ADDON_MANAGEMENT, LEASES, MANAGE, READ, binding, grant, role_key, rule
+
+_WORK = [
+    rule("", "configmaps", MANAGE),
+    LEASES,
+    rule("", "events", "create patch update"),
+    rule("events.k8s.io", "events", "create patch update"),
+    rule("", "pods", "get"),
+    rule("apps", "replicasets", "get"),
+]
+_REGISTRATION = [*_WORK, rule("", "secrets", MANAGE)]
+_AUTHENTICATION = [rule("", "configmaps", READ, only="extension-apiserver-authentication")]
+
+
+def management_set(inputs: Inputs) -> list[Obj]:
+    layout, labels = inputs.layout, inputs.labels
+    home = layout.agent_namespace
+    return [
+        items.namespace(home, labels),
+        *(items.service_account(layout.account(agent, home), labels, {}) for agent in layout.agents),
+        *items.pull_secret_copies(inputs.facts.pull_secret, home, labels),
+        *proxy.secrets(inputs),
+        *_permissions(inputs),
+        *network.policies(inputs),
+    ]
+
+
+def _permissions(inputs: Inputs) -> list[Obj]:
+    layout, labels, home = inputs.layout, inputs.labels, inputs.layout.agent_namespace
+    prefix = f"open-cluster-management:management:{layout.name}"
+    registrar, worker = (layout.account(role, home) for role in (REGISTRATION, WORK))
+    authentication = role_key(f"{prefix}:extension-apiserver", "kube-system")
+    return [
+        *grant(role_key(f"{prefix}-registration:agent", home), _REGISTRATION, registrar, labels),
+        *grant(role_key(f"{prefix}-registration:addon-management"), ADDON_MANAGEMENT, registrar, labels),
+        *grant(role_key(f"{prefix}-work:agent", home), _WORK, worker, labels),
+        items.new(authentication, labels, rules=_AUTHENTICATION),
+        binding(f"{prefix}-registration:agent", authentication, registrar, labels),
+        binding(f"{prefix}-work:agent", authentication, worker, labels),
+    ]
