@@ -36,6 +36,7 @@ class Cache:
         self.size = 0  # bytes
         self._entries: dict[Key, Entry] = {}
         self._by_owner: dict[str, dict[Key, None]] = {}
+        self._by_kind: dict[Kind, dict[Key, None]] = {}
         self._awaited: dict[Key, list[list[tuple[str, Obj | None]]]] = {}
 
     def get(self, key: Key) -> Obj | None:
@@ -49,7 +50,7 @@ class Cache:
         return key in self._entries
 
     def keys_of(self, kind: Kind) -> list[Key]:
-        return [key for key in self._entries if key.kind is kind]
+        return list(self._by_kind.get(kind, ()))
 
     def owned_by(self, owner: str) -> list[Key]:
         return list(self._by_owner.get(owner, ()))
@@ -71,12 +72,14 @@ class Cache:
         new = self._entry(key, obj) if obj else None
         old = self._entries.pop(key, None)
         self.size += (len(new.body) if new else 0) - (len(old.body) if old else 0)
+        self._by_kind.setdefault(key.kind, {}).pop(key, None)
         if old and old.owner:
             del self._by_owner[old.owner][key]
             if not self._by_owner[old.owner]:
                 del self._by_owner[old.owner]
         if new:
             self._entries[key] = new
+            self._by_kind[key.kind][key] = None
             if new.owner:
                 self._by_owner.setdefault(new.owner, {})[key] = None
         if not quietly and (old and old.body) != (new and new.body):

@@ -40,7 +40,7 @@ class Informer:
         )
         async for items, version in pages:  # noqa: B007
             for obj in items:
-                if self.keep(key := self.kind.key(obj), obj):
+                if self.covers(key := self.kind.key(obj)) and self.keep(key, obj):
                     seen.add(key)
                     if not first and self.cache.version(key) == known.get(key):
                         self.cache.set(key, obj)  # even if it is older: the cluster may be restored from a backup
@@ -79,8 +79,7 @@ class Informer:
         async with contextlib.aclosing(events):
             async for change, obj in events:
                 self._version = obj["metadata"]["resourceVersion"]
-                if change != "BOOKMARK":
-                    key = self.kind.key(obj)
+                if change != "BOOKMARK" and self.covers(key := self.kind.key(obj)):
                     self.cache.observe(key, self._version, obj if change != "DELETED" and self.keep(key, obj) else None)
                     self._check_capacity()
 

@@ -20,10 +20,16 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     return results
 
 
-async def race(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Run all of it, but at the first failure cancel the rest and raise that failure, not a group."""
+async def race(work: Iterable[Awaitable[T]], *, first: bool = False) -> list[T]:
+    """Run all of it, but at the first failure cancel the rest and raise that failure, not a group.
+
+    With `first`, the first to succeed ends the rest too.
+    """
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
+        if first:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return [task.result() for task in done]
         return await asyncio.gather(*tasks)
     finally:
         for task in tasks:
@@ -65,11 +71,12 @@ class Tasks:
                 await asyncio.wait(self._alive)
 
 
-async def pause(seconds: float, alarm: asyncio.Event) -> None:
-    """Sleep, but no longer than until `alarm` is set. Clears it."""
-    timer = asyncio.get_running_loop().call_later(seconds, alarm.set)
+async def pause(seconds: float, alarm: asyncio.Event) -> bool:
+    """Sleep, but no longer than until `alarm` is set. Says whether it was, and clears it."""
     try:
-        await alarm.wait()
-    finally:
-        timer.cancel()
+        async with asyncio.timeout(seconds):
+            await alarm.wait()
+    except TimeoutError:
+        return False
     alarm.clear()
+    return True

@@ -1,0 +1,58 @@
+"""Gathers the facts that a plan depends on, from whatever can read the management cluster's objects."""
+
+from collections.abc import Callable, Mapping
+
+from yarl import URL
+
+from klusterlet.api import names
+from klusterlet.api.kinds import CONFIG_MAP, SECRET, Key, Obj, annotations_of, secret_files
+from klusterlet.controller.settings import Settings
+from klusterlet.kube.proxy import parse_proxy
+from klusterlet.plan.inputs import Facts
+from klusterlet.plan.layout import SpecError, layout_of
+
+Read = Callable[[Key], Obj | None]
+
+
+def facts_of(klusterlet: Obj, read: Read, settings: Settings, *, nodes: int = 0, local_server: str = "") -> Facts:
+    layout = layout_of(klusterlet)
+    profile = read(Key(CONFIG_MAP, settings.namespace, names.TLS_PROFILE))
+    variables = proxy_variables(klusterlet, settings.proxy_variables if settings.propagate_proxy else {})
+    return Facts(
+        operator_namespace=settings.namespace,
+        replicas=settings.deployment_replicas,
+        sync_labels=settings.enable_sync_labels,
+        addon_namespace=not settings.disable_default_addon_namespace,
+        control_plane_nodes=nodes,
+        pull_secret=read(Key(SECRET, settings.namespace, names.PULL_SECRET)),
+        tls_profile=profile.get("data", {}) if profile else None,
+        hub_cluster_name=_cluster_name(read(layout.secret(names.HUB_SECRET))),
+        local_api_host=(URL(local_server).host or "") if variables else "",
+        proxy_variables=variables,
+        proxy_ports=proxy_ports(*(url for name, url in variables.items() if name != "NO_PROXY")),
+        proxy_secret=read(layout.proxy_secret),
+    )
+
+
+def proxy_variables(klusterlet: Obj, defaults: Mapping[str, str]) -> dict[str, str]:
+    """The Klusterlet's annotations laid over the defaults. An empty annotation unsets its variable."""
+    annotations, variables = annotations_of(klusterlet), dict(defaults)
+    for name, annotation in names.PROXY_ANNOTATIONS.items():
+        if annotation in annotations:
+            variables[name] = annotations[annotation].strip()
+            try:
+                parse_proxy(variables[name] if name != "NO_PROXY" else "")
+            except ValueError as error:
+                raise SpecError(f"the annotation {annotation}: {error}") from None
+    return {name: value for name, value in variables.items() if value}
+
+
+def proxy_ports(*proxies: str) -> tuple[int, ...]:
+    return tuple(sorted({url.port for url in map(parse_proxy, proxies) if url and url.port}))
+
+
+def _cluster_name(hub_secret: Obj | None) -> str | None:
+    if hub_secret is None:
+        return None
+    name = secret_files(hub_secret).get("cluster-name", b"").decode("utf-8-sig", "replace").strip()
+    return name if names.is_dns_name(name) else ""
