@@ -98,3 +98,8 @@ def secret_files(secret: Obj) -> dict[str, bytes]:
 
 def secret_data(files: Mapping[str, str | bytes]) -> dict[str, str]:
     return {name: base64.b64encode(v.encode() if isinstance(v, str) else v).decode() for name, v in files.items()}
+
+
+def fingerprint(secret: Obj | None) -> int:
+    """Tells whether the data has changed, without keeping it."""
+    return hash(frozenset((secret or {}).get("data", {}).items()))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from klusterlet.api import names
-from klusterlet.api.kinds import SECRET, Key, Obj, secret_files
+from klusterlet.api.kinds import SECRET, Key, Obj, fingerprint, secret_files
 from klusterlet.controller.connection import Connection
 from klusterlet.controller.settings import Settings
 from klusterlet.controller.tokens import Tokens
@@ -41,7 +41,7 @@ class Connections:
 
     def get(self, name: str, secret: Obj | None, variables: Mapping[str, str]) -> Connection:
         """Raises KubeconfigError if the Secret cannot be used."""
-        if self._sources.get(name) != (source := (_digest(secret), variables)):
+        if self._sources.get(name) != (source := (fingerprint(secret), variables)):
             self.close(name)
             endpoint = managed_endpoint(name, secret, self._settings.allow_exec_command)
             proxy = choose_proxy(endpoint.server, endpoint.proxy_url, variables)
@@ -53,7 +53,7 @@ class Connections:
 
     def secret_changed(self, name: str, secret: Obj | None) -> None:
         """Not left to the next pass: the present one may be hanging on the old connection."""
-        if name in self._sources and self._sources[name][0] != _digest(secret):
+        if name in self._sources and self._sources[name][0] != fingerprint(secret):
             self.close(name)
 
     def close(self, name: str) -> None:
@@ -61,7 +61,3 @@ class Connections:
             del self._sources[name]
             connection.close()
             self._tasks.stop(f"connection {name}")
-
-
-def _digest(secret: Obj | None) -> int:
-    return hash(frozenset((secret or {}).get("data", {}).items()))

@@ -58,7 +58,7 @@ def _merged(live: Obj, wanted: Obj, written: Shape) -> Obj:
 def _recorded(item: Item) -> Obj:
     """The object with an annotation that names the fields which we may later need to take away again."""
     meta = item.obj["metadata"]
-    parts = {part: {k: {} for k in meta.get(part, ()) if k not in _FIXED} for part in ("labels", "annotations")}
+    parts: Obj = {part: {k: {} for k in meta.get(part, ()) if k not in _FIXED} for part in ("labels", "annotations")}
     record: Obj = {"metadata": kept} if (kept := {part: keys for part, keys in parts.items() if keys}) else {}
     if item.key.kind is DEPLOYMENT:
         record["spec"] = shape(item.obj["spec"])

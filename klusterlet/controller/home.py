@@ -130,4 +130,4 @@ def _trim(kind: Kind, obj: Obj) -> None:
     elif kind is kinds.DEPLOYMENT:
         obj["status"] = {"availableReplicas": obj.get("status", {}).get("availableReplicas", 0)}
     elif (kind is KLUSTERLET or (kind is SECRET and meta["name"] in USERS_SECRETS)) and "annotations" in meta:
-        meta["annotations"] = {k: v for k, v in meta["annotations"].items() if not k.startswith("kubectl.kubernetes.io")}
+        meta["annotations"] = {k: v for k, v in meta["annotations"].items() if not k.startswith("kubectl.")}

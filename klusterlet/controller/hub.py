@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import structlog
 
 from klusterlet.api import names
-from klusterlet.api.kinds import Key, Obj
+from klusterlet.api.kinds import Key, Obj, fingerprint
 from klusterlet.api.status import Verdict
 from klusterlet.controller.hub_access import Access, agent_access, bootstrap_access
 from klusterlet.kube.tasks import Tasks
@@ -42,11 +42,11 @@ class HubCheck:
 
     @property
     def verdict(self) -> Verdict | None:
-        return degraded(self._verdicts[0], self._verdicts[1:])
+        return degraded(self._verdicts[0], self._verdicts[1:]) if self._verdicts else None
 
     def update(self, inputs: Inputs, secrets: Mapping[Key, Obj | None], variables: Mapping[str, str]) -> None:
         """Start afresh if anything that the check depends on has changed."""
-        contents = [(key, secret and hash(frozenset(secret.get("data", {}).items()))) for key, secret in secrets.items()]
+        contents = [(key, secret and fingerprint(secret)) for key, secret in secrets.items()]
         source = (contents, inputs.cluster_name, inputs.driver, inputs.spec.hub_api_server_host_alias, variables)
         if source == self._source:
             return

@@ -143,7 +143,7 @@ def _wait(finding: Finding, waits: int) -> float:
 def bootstrap_access(inputs: Inputs, key: Key, secret: Obj | None, variables: Mapping[str, str]) -> Access | Verdict:
     """What to ask the hub with, or else the verdict that needs no asking."""
     if secret is None:
-        return Verdict(False, "BootstrapSecretMissing", f"{key} does not exist; create it with a kubeconfig for the hub")
+        return Verdict(False, "BootstrapSecretMissing", f"{key} does not exist; put the hub's kubeconfig in it")
     return _access("BootstrapSecret", inputs, key, secret, "", variables)
 
 

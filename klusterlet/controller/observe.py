@@ -1,12 +1,15 @@
 """Gathers the facts that a plan depends on, from whatever can read the management cluster's objects."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 
 from yarl import URL
 
 from klusterlet.api import names
 from klusterlet.api.kinds import CONFIG_MAP, SECRET, Key, Obj, annotations_of, secret_files
+from klusterlet.controller.home import USERS_SECRETS
 from klusterlet.controller.settings import Settings
+from klusterlet.kube import kubeconfig
 from klusterlet.kube.proxy import parse_proxy
 from klusterlet.plan.inputs import Facts
 from klusterlet.plan.layout import SpecError, layout_of
@@ -18,6 +21,8 @@ def facts_of(klusterlet: Obj, read: Read, settings: Settings, *, nodes: int = 0,
     layout = layout_of(klusterlet)
     profile = read(Key(CONFIG_MAP, settings.namespace, names.TLS_PROFILE))
     variables = proxy_variables(klusterlet, settings.proxy_variables if settings.propagate_proxy else {})
+    proxies = [url for name, url in variables.items() if name != "NO_PROXY"]
+    proxies += [_proxy_url(read(layout.secret(name))) for name in USERS_SECRETS]
     return Facts(
         operator_namespace=settings.namespace,
         replicas=settings.deployment_replicas,
@@ -29,7 +34,7 @@ def facts_of(klusterlet: Obj, read: Read, settings: Settings, *, nodes: int = 0,
         hub_cluster_name=_cluster_name(read(layout.secret(names.HUB_SECRET))),
         local_api_host=(URL(local_server).host or "") if variables else "",
         proxy_variables=variables,
-        proxy_ports=proxy_ports(*(url for name, url in variables.items() if name != "NO_PROXY")),
+        proxy_ports=tuple(sorted({url.port for url in map(parse_proxy, proxies) if url and url.port})),
         proxy_secret=read(layout.proxy_secret),
     )
 
@@ -47,8 +52,17 @@ def proxy_variables(klusterlet: Obj, defaults: Mapping[str, str]) -> dict[str, s
     return {name: value for name, value in variables.items() if value}
 
 
-def proxy_ports(*proxies: str) -> tuple[int, ...]:
-    return tuple(sorted({url.port for url in map(parse_proxy, proxies) if url and url.port}))
+def is_paused(klusterlet: Obj) -> bool:
+    return annotations_of(klusterlet).get(names.PAUSED, "").strip().lower() == "true"
+
+
+def _proxy_url(secret: Obj | None) -> str:
+    files = secret_files(secret or {})
+    # Parsing takes as long as the rest of a pass, and few kubeconfigs name a proxy. UTF-16 pads with zeros.
+    if any(b"proxy-url" in text.replace(b"\0", b"") for text in files.values()):
+        with contextlib.suppress(kubeconfig.KubeconfigError):
+            return kubeconfig.from_secret(files).proxy_url
+    return ""
 
 
 def _cluster_name(hub_secret: Obj | None) -> str | None:

@@ -36,7 +36,7 @@ class Limits:
     """How far a server is trusted, and how hard it is pressed. The defaults suit a stranger's."""
 
     role: str = "managed"
-    connections: int = 4  # reads in flight, and as many writes; watches are extra
+    connections: int = 5  # reads in flight, and as many writes; watches are extra
     read_deadline: float = 8.0
     write_deadline: float = 35.0  # a write may wait for an admission webhook, which gets up to 30 s
     reply_bytes: int = 4 * 2**20

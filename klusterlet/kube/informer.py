@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from klusterlet.api.kinds import Key, Kind, Obj
 from klusterlet.kube.cache import Cache, is_newer
-from klusterlet.kube.errors import Expired, Forbidden, KubeError, ServerError
+from klusterlet.kube.errors import Expired, Forbidden, Invalid, KubeError, NotFound, ServerError, Unauthorized
 from klusterlet.kube.limits import backoff
 
 STEADY = 10.0  # seconds; a watch that ends sooner counts as a failure, so that nothing reconnects in a hot loop
@@ -51,6 +52,18 @@ class Informer:
             if self.cache.version(key) == known[key] and not (first and is_newer(known[key], version)):
                 self.cache.set(key, None, quietly=first)
         self._version, self._listed = version, True
+
+    async def sync_patiently(self) -> None:
+        """List, through any failure that waiting may mend."""
+        for failures in itertools.count():
+            try:
+                await self.sync()
+                return
+            except (Forbidden, Unauthorized, NotFound, Invalid):
+                raise
+            except KubeError as error:
+                self.on_error(error)
+                await asyncio.sleep(max(error.retry_after, backoff(failures, 0.1, self.longest_wait)))
 
     async def run(self) -> None:
         """Follow changes for ever."""

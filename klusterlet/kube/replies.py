@@ -1,19 +1,21 @@
 """Reading replies from a server that may be slow, endless or not Kubernetes at all."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import aiohttp
 import orjson
 
 from klusterlet.api.kinds import Obj
 from klusterlet.kube import errors
 
+if TYPE_CHECKING:  # commands that only need `refusal` start sooner without it
+    import aiohttp
+
 MAX_MESSAGE = 400
 MAX_RETRY_AFTER = 60
 
 
-async def read_body(response: aiohttp.ClientResponse, limit: int, server: str) -> bytearray:
+async def read_body(response: "aiohttp.ClientResponse", limit: int, server: str) -> bytearray:
     body = bytearray()
     while chunk := await response.content.readany():
         body += chunk
@@ -21,7 +23,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int, server: str) -
     return body
 
 
-async def read_lines(response: aiohttp.ClientResponse, limit: int, server: str) -> AsyncIterator[bytearray]:
+async def read_lines(response: "aiohttp.ClientResponse", limit: int, server: str) -> AsyncIterator[bytearray]:
     """aiohttp's own line reader ties the longest line to the size of every connection's buffer."""
     pending = bytearray()
     while chunk := await response.content.readany():

@@ -19,7 +19,9 @@ from klusterlet.sandbox.pki import Authority, key_pem, new_key
 from klusterlet.sandbox.process import Process, free_port, until
 
 # Those that fill and empty namespaces, fill aggregate roles and follow owner references.
-CONTROLLERS = "namespace,serviceaccount,root-ca-cert-publisher,clusterrole-aggregation,garbagecollector"
+CONTROLLERS = (
+    "namespace,serviceaccount,serviceaccount-token,root-ca-cert-publisher,clusterrole-aggregation,garbagecollector"
+)
 SERVER_NAME = "api.sandbox.test"  # in the certificate, but resolves nowhere: only a proxy or an alias leads there
 Spawn = Callable[[str, Sequence[str | Path]], Process]
 
@@ -86,6 +88,7 @@ class Cluster:
                 "kube-controller-manager",
                 f"--kubeconfig={self.kubeconfig_file()}",
                 f"--controllers={controllers}",
+                f"--service-account-private-key-file={self.folder}/accounts.key",
                 f"--root-ca-file={self.folder}/ca.crt",
                 f"--cluster-signing-cert-file={self.folder}/ca.crt",
                 f"--cluster-signing-key-file={self.folder}/ca.key",

@@ -1,0 +1,65 @@
+"""The `klusterlet` command. Each subcommand is a module, loaded only when it is asked for."""
+
+import importlib
+
+import click
+
+from klusterlet import __version__
+
+# The summaries stand here so that --help and completion import nothing.
+COMMANDS = {
+    "add": "Add a hosted cluster, or replace its credentials.",
+    "status": "Show the fleet, or one cluster in detail.",
+    "doctor": "Find the broken link between a Klusterlet and its hub.",
+    "render": "Print what a Klusterlet would put on each cluster.",
+    "pause": "Stop applying changes to a cluster.",
+    "resume": "Apply changes to a paused cluster again.",
+    "remove": "Delete a Klusterlet, and wait until it has gone.",
+    "run": "Run the operator.",
+    "relay": "Reach clusters that cannot be dialled.",
+    "demo": "See it work, on two local control planes.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["click.shell_completion.CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        found = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="klusterlet %(version)s")
+def klusterlet() -> None:
+    """Run the Open Cluster Management agents of many clusters on one management cluster."""
+
+
+def main() -> None:
+    """Every expected failure is one line. Click would put the usage before a mistyped flag."""
+    try:
+        status = klusterlet.main(standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See `{context.command_path} --help`." if context else ""
+        click.echo(f"Error: {' '.join(error.format_message().split())}{hint}", err=True)
+        status = error.exit_code
+    except click.Abort:
+        status = 130
+    raise SystemExit(status)

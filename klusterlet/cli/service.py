@@ -1,0 +1,72 @@
+"""What the long-running commands share: logs, signals, the cluster that they run on, and start-up errors."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import click
+import structlog
+
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.incluster import own_endpoint
+from klusterlet.kube.kubeconfig import KubeconfigError
+from klusterlet.kube.proxy import parse_proxy, proxy_variables
+
+
+def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level: str) -> None:
+    """Run `work` with an event that is set on SIGTERM or Ctrl-C."""
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await work(stop)
+
+    _configure_logs(log_level)
+    with contextlib.suppress(ValueError):  # a fleet needs more sockets than the usual soft limit of 1,024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    try:
+        asyncio.run(main())
+    except OSError as error:
+        raise click.ClickException(f"{error.strerror or error}; check the addresses and files in the flags") from None
+
+
+def _configure_logs(level: str) -> None:
+    """JSON, or columns in a terminal. Tracebacks are plain: richer ones print variables, and so credentials."""
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    json: list[Any] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso", key="time"),
+            *([plain] if sys.stderr.isatty() else json),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+
+
+def home_endpoint(kubeconfig: Path | None) -> Endpoint:
+    try:
+        return own_endpoint(kubeconfig)
+    except KubeconfigError as error:
+        problem = f"--kubeconfig {kubeconfig}: {error}" if kubeconfig else f"{error}; pass --kubeconfig FILE"
+        raise click.ClickException(problem) from None
+
+
+def proxy_environment() -> dict[str, str]:
+    variables = proxy_variables(os.environ)
+    for name in variables.keys() - {"NO_PROXY"}:
+        try:
+            parse_proxy(variables[name])
+        except ValueError as error:
+            raise click.ClickException(f"the variable {name}: {error}") from None
+    return variables

@@ -1,0 +1,53 @@
+"""The operator process: check the cluster, serve the probes, wait for the Lease, and run the controller."""
+
+import asyncio
+import dataclasses
+from asyncio import sslproto
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+
+from klusterlet import __version__
+from klusterlet.api.kinds import KLUSTERLET
+from klusterlet.controller.controller import Controller
+from klusterlet.controller.leadership import Leadership
+from klusterlet.controller.settings import Settings
+from klusterlet.kube.client import TRUSTED, Client
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.probes import serving
+from klusterlet.kube.proxy import choose_proxy
+from klusterlet.kube.tasks import race
+
+log = structlog.get_logger()
+
+
+async def operate(settings: Settings, endpoint: Endpoint, listen: tuple[str, int], stop: asyncio.Event) -> None:
+    """Run until `stop` is set. Raises KubeError if the cluster will not do, and LeaseLost if another takes over."""
+    _size_for_a_fleet()
+    proxy = choose_proxy(endpoint.server, endpoint.proxy_url, settings.proxy_variables)
+    limits = dataclasses.replace(TRUSTED, qps=settings.kube_api_qps, burst=settings.kube_api_burst)
+    async with Client(endpoint, dataclasses.replace(TRUSTED, read_deadline=8.0), proxy=proxy) as lease_client:
+        leadership, leading = Leadership(lease_client, settings), False
+
+        async def work() -> None:
+            nonlocal leading
+            await lease_client.request("GET", KLUSTERLET.path(), query={"limit": 1})
+            # A standby is ready too, or a rolling update would wait for ever for the old pod's Lease.
+            async with serving(*listen, lambda: not leading or controller.is_ready):
+                log.info("started", version=__version__, server=endpoint.server, namespace=settings.namespace)
+                await leadership.acquire()
+                leading = True
+                await race([leadership.hold(), controller.run()])
+
+        async with Client(endpoint, limits, proxy=proxy, fence=leadership.check) as client:
+            controller = Controller(client, settings, leadership.check)
+            await race([work(), stop.wait()], first=True)
+        await leadership.release()
+        log.info("stopped")
+
+
+def _size_for_a_fleet() -> None:
+    # asyncio gives every TLS connection a buffer of this size, 256 KiB by default, and a fleet has thousands.
+    sslproto.SSLProtocol.max_size = 2**14
+    # Host names are looked up in threads, and a few that hang must not make every other cluster wait.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))
