@@ -6,7 +6,9 @@ import os
 import resource
 import signal
 import sys
+from asyncio import sslproto
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +28,23 @@ def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        _size_for_a_fleet()
         await work(stop)
 
     _configure_logs(log_level)
-    with contextlib.suppress(ValueError):  # a fleet needs more sockets than the usual soft limit of 1,024
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     try:
         asyncio.run(main())
     except OSError as error:
         raise click.ClickException(f"{error.strerror or error}; check the addresses and files in the flags") from None
+
+
+def _size_for_a_fleet() -> None:
+    with contextlib.suppress(ValueError):  # it needs more sockets than the usual soft limit of 1,024
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    # asyncio gives every TLS connection a buffer of this size, 256 KiB by default, and there are thousands.
+    sslproto.SSLProtocol.max_size = 2**14
+    # Host names are looked up in threads, and a few that hang must not make every other cluster wait.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))
 
 
 def _configure_logs(level: str) -> None:

@@ -28,7 +28,7 @@ def managed_endpoint(name: str, secret: Obj | None, allowed_commands: tuple[str,
     try:
         return kubeconfig.from_secret(secret_files(secret), allowed_commands)
     except KubeconfigError as error:
-        raise KubeconfigError(f"{secret_key(name)}: {error}") from None
+        raise type(error)(f"{secret_key(name)}: {error}") from None
 
 
 class Connections:

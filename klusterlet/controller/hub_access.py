@@ -38,29 +38,29 @@ class Permission(NamedTuple):
         return f"{self.verb} {self.resource}/{self.subresource}".removesuffix("/")
 
 
-def _may(verbs: str, group: str, resource: str, name: str = "", namespace: str = "") -> list[Permission]:
+def may(verbs: str, group: str, resource: str, name: str = "", namespace: str = "") -> list[Permission]:
     plural, _, subresource = resource.partition("/")
     return [Permission(verb, group, plural, subresource, name, namespace) for verb in verbs.split()]
 
 
 def bootstrap_permissions() -> list[Permission]:
     return [
-        *_may("create get", _CLUSTERS, "managedclusters"),
-        *_may("create get list watch", "certificates.k8s.io", "certificatesigningrequests"),
+        *may("create get", _CLUSTERS, "managedclusters"),
+        *may("create get list watch", "certificates.k8s.io", "certificatesigningrequests"),
     ]
 
 
 def agent_permissions(cluster: str) -> list[Permission]:
     return [
-        *_may("get update", "coordination.k8s.io", "leases", "managed-cluster-lease", cluster),
-        *_may("get list watch update", _WORKS, "manifestworks", namespace=cluster),
-        *_may("patch update", _WORKS, "manifestworks/status", namespace=cluster),
-        *_may("get list update watch", _CLUSTERS, "managedclusters", cluster),
-        *_may("patch update", _CLUSTERS, "managedclusters/status", cluster),
-        *_may("renew", "register.open-cluster-management.io", "managedclusters/clientcertificates"),
-        *_may("get list watch", "certificates.k8s.io", "certificatesigningrequests"),
-        *_may("create patch update", "", "events", namespace=cluster),
-        *_may("create patch update", "events.k8s.io", "events", namespace=cluster),
+        *may("get update", "coordination.k8s.io", "leases", "managed-cluster-lease", cluster),
+        *may("get list watch update", _WORKS, "manifestworks", namespace=cluster),
+        *may("patch update", _WORKS, "manifestworks/status", namespace=cluster),
+        *may("get list update watch", _CLUSTERS, "managedclusters", cluster),
+        *may("patch update", _CLUSTERS, "managedclusters/status", cluster),
+        *may("renew", "register.open-cluster-management.io", "managedclusters/clientcertificates"),
+        *may("get list watch", "certificates.k8s.io", "certificatesigningrequests"),
+        *may("create patch update", "", "events", namespace=cluster),
+        *may("create patch update", "events.k8s.io", "events", namespace=cluster),
     ]
 
 
@@ -69,7 +69,7 @@ class Access:
     """A usable Secret. Its verdicts hold when all is well, and their reasons start with `title`."""
 
     title: str
-    secret: Key
+    secret: str  # what to call it
     endpoint: Endpoint
     cluster: str  # empty for a bootstrap Secret
     aliases: Mapping[str, str]
@@ -171,4 +171,4 @@ def _access(
     except kubeconfig.KubeconfigError as error:
         return Verdict(False, f"{title}Error", f"{key}: {error}")
     alias = inputs.spec.hub_api_server_host_alias
-    return Access(title, key, endpoint, cluster, {alias.hostname.lower(): alias.ip} if alias else {}, variables)
+    return Access(title, str(key), endpoint, cluster, {alias.hostname.lower(): alias.ip} if alias else {}, variables)

@@ -2,8 +2,6 @@
 
 import asyncio
 import dataclasses
-from asyncio import sslproto
-from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
@@ -23,7 +21,6 @@ log = structlog.get_logger()
 
 async def operate(settings: Settings, endpoint: Endpoint, listen: tuple[str, int], stop: asyncio.Event) -> None:
     """Run until `stop` is set. Raises KubeError if the cluster will not do, and LeaseLost if another takes over."""
-    _size_for_a_fleet()
     proxy = choose_proxy(endpoint.server, endpoint.proxy_url, settings.proxy_variables)
     limits = dataclasses.replace(TRUSTED, qps=settings.kube_api_qps, burst=settings.kube_api_burst)
     async with Client(endpoint, dataclasses.replace(TRUSTED, read_deadline=8.0), proxy=proxy) as lease_client:
@@ -44,10 +41,3 @@ async def operate(settings: Settings, endpoint: Endpoint, listen: tuple[str, int
             await race([work(), stop.wait()], first=True)
         await leadership.release()
         log.info("stopped")
-
-
-def _size_for_a_fleet() -> None:
-    # asyncio gives every TLS connection a buffer of this size, 256 KiB by default, and a fleet has thousands.
-    sslproto.SSLProtocol.max_size = 2**14
-    # Host names are looked up in threads, and a few that hang must not make every other cluster wait.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))

@@ -42,14 +42,14 @@ def _causes(cluster_name: str, verdicts: Mapping[str, Verdict]) -> Iterator[tupl
     if found := said(st.APPLIED, False):
         yield found.reason, found.message
     if found := said(st.HUB_DEGRADED, True):
-        yield _hub_cause(found, cluster_name, said(st.REGISTRATION_DEGRADED, True))
+        yield hub_cause(found, cluster_name, said(st.REGISTRATION_DEGRADED, True))
     if found := said(st.AVAILABLE, False) or said(st.REGISTRATION_DEGRADED, True) or said(st.WORK_DEGRADED, True):
         yield found.reason, f"{found.message}; look at its pods with `kubectl describe`"
     if st.HUB_DEGRADED not in verdicts:
         yield "CheckingHub", "The hub has not answered yet"
 
 
-def _hub_cause(hub: Verdict, cluster_name: str, pods: Verdict | None) -> tuple[str, str]:
+def hub_cause(hub: Verdict, cluster_name: str, pods: Verdict | None) -> tuple[str, str]:
     bootstrap, _, agent = hub.reason.partition(",")
     if agent in ("HubKubeConfigError", "ClusterNameMissing"):
         return agent, hub.message

@@ -40,7 +40,7 @@ def _check_size(body: bytearray, limit: int, server: str) -> None:
         raise errors.ServerError(f"{server} sends a reply larger than {limit // 2**20} MiB")
 
 
-def decode(body: bytearray) -> Obj | None:
+def decode(body: bytes | bytearray) -> Obj | None:
     try:
         found = orjson.loads(body)
     except orjson.JSONDecodeError:

@@ -18,7 +18,7 @@ _PROBE = {
     "periodSeconds": 10,
 }
 _POD_NAME = {"name": "POD_NAME", "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}}}
-_RESTRICTED = {
+RESTRICTED = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "privileged": False,
@@ -29,7 +29,7 @@ _AWS_CLI = {
     "name": "load-awscli",
     "image": "amazon/aws-cli:latest",
     "command": ["cp", "-vr", "/usr/local/aws-cli/v2/current/dist", "/awscli"],
-    "securityContext": _RESTRICTED | {"runAsUser": 10001},  # the image's own user is root; this is the agents'
+    "securityContext": RESTRICTED | {"runAsUser": 10001},  # the image's own user is root; this is the agents'
     "volumeMounts": [{"name": "awscli", "mountPath": "/awscli"}],
 }
 _FIXED_VOLUMES = {"hub-kubeconfig", "tmpdir", "dot-aws", "awscli", "spoke-kubeconfig-secret"}
@@ -74,7 +74,7 @@ def _pod(inputs: Inputs, agent: Agent, replicas: int) -> Obj:
         "image": _image(inputs, agent),
         "args": arguments(inputs, agent, replicas),
         "env": [_POD_NAME, *proxy.environment(inputs)],
-        "securityContext": _RESTRICTED,
+        "securityContext": RESTRICTED,
         "volumeMounts": [volume.mount() for volume in volumes],
         "livenessProbe": _PROBE,
         "readinessProbe": _PROBE,

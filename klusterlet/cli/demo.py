@@ -1,0 +1,18 @@
+"""`klusterlet demo`"""
+
+import click
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Delete the Klusterlet again and exit, with 0 only if all of it worked.")
+def demo(once: bool) -> None:
+    """See Hosted mode work, on two real control planes on this machine. Ctrl-C leaves nothing behind."""
+    from klusterlet.cli.service import serve
+    from klusterlet.cli.tour import tour
+    from klusterlet.kube.errors import KubeError
+    from klusterlet.sandbox.binaries import SandboxError
+
+    try:
+        serve(lambda stop: tour(stop, once=once), "warning")
+    except (SandboxError, KubeError) as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,167 @@
+"""The work of `klusterlet add`. Everything is checked before anything is stored."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from klusterlet.api import names
+from klusterlet.api import status as st
+from klusterlet.api.kinds import KLUSTERLET, NAMESPACE, SECRET, Key, Obj, is_terminating, key_of, secret_data
+from klusterlet.cli import via_relay
+from klusterlet.cli.access import client_for, listing, missing_permissions
+from klusterlet.cli.account import dedicated_account
+from klusterlet.cli.api import Api
+from klusterlet.cli.output import as_yaml, marked
+from klusterlet.cli.progress import poll, ready_of
+from klusterlet.cli.service import proxy_environment
+from klusterlet.controller.hub_access import Access
+from klusterlet.controller.readiness import REMEDIES
+from klusterlet.kube import kubeconfig
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.errors import KubeError, Unreachable
+from klusterlet.plan.layout import SpecError, layout_of
+
+_SKIP = "--skip-checks stores it all the same"
+
+
+@dataclass
+class Enrolment:
+    name: str
+    managed_kubeconfig: Path | None
+    managed_context: str
+    bootstrap_kubeconfig: Path | None
+    bootstrap_context: str
+    mode: str | None
+    via_relay: bool
+    skip_checks: bool
+
+    def __post_init__(self) -> None:
+        spec = {"clusterName": self.name, "deployOption": {"mode": self.mode or "Hosted"}}
+        self._klusterlet = Key(KLUSTERLET, "", self.name).new(spec=spec)
+        try:
+            layout_of(self._klusterlet).check(names.OPERATOR_NAMESPACE)
+        except SpecError as error:
+            raise click.ClickException(str(error).replace("metadata.name", "NAME")) from None
+        self._managed = _read(self.managed_kubeconfig, self.managed_context)
+        self._bootstrap = _read(self.bootstrap_kubeconfig, self.bootstrap_context)
+        if self._bootstrap and self._bootstrap.token_source:
+            way_out = "use a token, such as the one from `clusteradm get token`"
+            raise click.ClickException(f"{self.bootstrap_kubeconfig} logs in by a plugin, as no agent can; {way_out}")
+
+    def say(self, text: str) -> None:
+        click.echo(text, err=self.via_relay)  # the agent's manifest is then the output
+
+    def offline(self) -> list[Obj]:
+        self._need(lambda secret: False)
+        if self._managed and self._managed.token_source:
+            raise click.ClickException(
+                f"{self.managed_kubeconfig} logs in by a plugin, so a service account must be made on that cluster, "
+                "which --dry-run does not do"
+            )
+        return [*self._inputs(), self._klusterlet]
+
+    def carry_out(self, api: Api) -> None:
+        existing = api.get(key := key_of(self._klusterlet))
+        if existing and not layout_of(existing).hosted:
+            raise click.ClickException(f"{key} exists and is not hosted; choose another name")
+        self._need(lambda secret: api.get(Key(SECRET, self.name, secret)) is not None)
+        route = via_relay.route(api, self.name, self._managed, wanted=self.via_relay) if self._managed else None
+        self._prepare(routed=route is not None)
+        if route and self._managed:
+            self._managed = route.leading_to(self._managed)
+        for obj in self._inputs():
+            self.say(f"{key_of(obj)} {api.put(obj)}")
+        klusterlet = self._store_klusterlet(api, existing)
+        if route and self._managed:
+            route.store(api, klusterlet, self._managed)
+        if route and self.via_relay:
+            self.say("The cluster's owner applies the manifest below with `kubectl apply -f`. It holds a credential.")
+            click.echo(as_yaml(route.agent_manifest()), nl=False)
+
+    def _need(self, exists: Callable[[str], bool]) -> None:
+        if not self._managed and (self.via_relay or not exists(names.MANAGED_SECRET)):
+            raise click.UsageError("--managed-kubeconfig is needed.")
+        if not self._bootstrap and not exists(names.BOOTSTRAP_SECRET):
+            raise click.UsageError("--bootstrap-kubeconfig is needed.")
+
+    def _prepare(self, *, routed: bool) -> None:
+        if self._bootstrap and not self.skip_checks:
+            self._check_bootstrap(self._bootstrap)
+        if self._managed and self._managed.token_source:
+            assert self.managed_kubeconfig
+            self.say(f"{self.managed_kubeconfig} logs in by a plugin, which the operator does not run.")
+            there = Api(self.managed_kubeconfig, self.managed_context or None)
+            self._managed = dedicated_account(there, self._managed, self.say)
+        if self._managed and not self.skip_checks:
+            asyncio.run(self._check_managed(self._managed, routed))
+
+    def _check_bootstrap(self, endpoint: Endpoint) -> None:
+        access = Access("", f"{self.bootstrap_kubeconfig}", endpoint, "", {}, proxy_environment())
+        verdict = asyncio.run(access.check()).verdict
+        if not verdict.holds:
+            raise click.ClickException(f"{verdict.message}; {_SKIP}")
+        self.say(marked(True, "ok", verdict.message))
+
+    async def _check_managed(self, endpoint: Endpoint, routed: bool) -> None:
+        file = self.managed_kubeconfig
+        try:
+            async with client_for(endpoint) as client:
+                missing = await missing_permissions(client)
+        except KubeError as error:
+            if routed and isinstance(error, Unreachable):
+                self.say(marked(None, "--", f"{file} is untested, as {endpoint.server} cannot be reached from here"))
+                return
+            raise click.ClickException(f"{file}: {error}; {_SKIP}") from None
+        if missing:
+            raise click.ClickException(f"{file} may not {listing(missing)}; {REMEDIES['Forbidden']}")
+        self.say(marked(True, "ok", f"{file} works on the managed cluster at {endpoint.server}"))
+
+    def _inputs(self) -> list[Obj]:
+        given = {names.MANAGED_SECRET: self._managed, names.BOOTSTRAP_SECRET: self._bootstrap}
+        texts = {name: as_yaml([kubeconfig.render(endpoint)]) for name, endpoint in given.items() if endpoint}
+        secrets = [Key(SECRET, self.name, name).new(data=secret_data({"kubeconfig": t})) for name, t in texts.items()]
+        return [Key(NAMESPACE, "", self.name).new(), *secrets]
+
+    def _store_klusterlet(self, api: Api, existing: Obj | None) -> Obj:
+        key = key_of(self._klusterlet)
+        if existing is None:
+            created = api.create(self._klusterlet)
+            self.say(f"{key} created")
+            return created
+        if self.mode and self.mode != layout_of(existing).mode:
+            api.request("PATCH", key.path, {"spec": {"deployOption": {"mode": self.mode}}})
+            self.say(f"{key} updated")
+        if is_terminating(existing):
+            self.say(f"{key} is being deleted; the new credentials serve to finish that.")
+        return existing
+
+
+def _read(path: Path | None, context: str) -> Endpoint | None:
+    try:
+        return kubeconfig.from_file(path, context) if path else None
+    except kubeconfig.KubeconfigError as error:
+        raise click.ClickException(f"{path}: {error}") from None
+
+
+def wait_until_ready(api: Api, name: str, timeout: float, say: Callable[[str], None]) -> None:
+    shown: dict[str, st.Verdict] = {}
+    for klusterlet in poll(api, name, timeout):
+        if klusterlet is None:
+            raise click.ClickException(f"{name} was removed meanwhile")
+        verdicts, ready = st.verdicts_of(klusterlet), ready_of(klusterlet)
+        done = {
+            kind: verdicts[kind] for kind in (st.CONNECTED, st.APPLIED) if kind in verdicts and verdicts[kind].holds
+        }
+        for kind, verdict in (done | {st.READY: ready}).items():
+            if shown.get(kind) != verdict and (verdict.holds is not None or not shown):
+                waiting = "Waiting for the operator" if verdict.holds is None else verdict.message
+                say(marked(True, "ok", verdict.message) if verdict.holds else marked(None, "..", waiting))
+            shown[kind] = verdict
+        if ready.holds:
+            return
+        if st.STALLED in verdicts and ready.holds is False:
+            break
+    raise click.ClickException(f"{name} is not ready: {shown[st.READY].message}")

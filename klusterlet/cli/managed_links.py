@@ -1,0 +1,127 @@
+"""The links between the operator and a hosted Klusterlet's managed cluster. Each needs those before it."""
+
+import time
+from collections.abc import AsyncIterator
+
+from klusterlet.api.kinds import Obj, is_terminating
+from klusterlet.api.status import Verdict
+from klusterlet.api.times import format_time
+from klusterlet.cli.access import client_for, listing, missing_permissions
+from klusterlet.cli.api import Api
+from klusterlet.cli.findings import Finding
+from klusterlet.cli.via_relay import tunnel_finding
+from klusterlet.controller.connections import managed_endpoint, secret_key
+from klusterlet.controller.diff import desired
+from klusterlet.controller.readiness import REMEDIES
+from klusterlet.controller.settings import Settings
+from klusterlet.controller.tokens import is_accepted, stored_token
+from klusterlet.kube.client import Client
+from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.errors import KubeError
+from klusterlet.kube.kubeconfig import KubeconfigError, PluginRefused
+from klusterlet.kube.tasks import race
+from klusterlet.plan.items import Item, Side
+from klusterlet.plan.plan import Plan, minted_secrets
+
+_LINKS = ("secret", "kubeconfig", "network", "tls", "identity", "permissions", "drift", "tokens")
+_LINK_OF = {"TLSError": "tls", "Unauthorized": "identity", "Forbidden": "permissions"}
+
+
+def drift_of(item: Item, live: Obj | None) -> list[str]:
+    """Labels and annotations are left out: which are wanted depends on flags that we may not know."""
+    if live is None or is_terminating(live):
+        return [f"{item.key} is missing"]
+    return [] if desired(item, live) | {"metadata": live["metadata"]} == live else [f"{item.key} differs"]
+
+
+class ManagedLinks:
+    def __init__(self, api: Api, plan: Plan, reported: Verdict | None) -> None:
+        self._api, self._plan, self._reported, self._name = api, plan, reported, plan.inputs.layout.name
+        self._renew = f"klusterlet add {self._name} --managed-kubeconfig FILE"
+
+    async def walk(self) -> AsyncIterator[Finding]:
+        seen = set()
+        async for finding in self._from_secret():
+            seen.add(finding.link)
+            yield finding
+        for link in _LINKS:
+            if link not in seen:
+                yield Finding(link, None, f"{'on the managed cluster, ' * (link == 'drift')}needs the links above")
+
+    async def _from_secret(self) -> AsyncIterator[Finding]:
+        key = secret_key(self._name)
+        if (secret := self._api.get(key)) is None:
+            yield Finding("secret", False, f"{key} does not exist", self._renew)
+            return
+        yield Finding("secret", True, f"{key} exists")
+        try:
+            endpoint = managed_endpoint(self._name, secret)
+        except KubeconfigError as error:
+            # The operator may have been told to admit a plugin, but nothing from a Secret is run on this machine.
+            admitted = isinstance(error, PluginRefused) and self._reported and self._reported.holds is not None
+            yield Finding("kubeconfig", None if admitted else False, str(error), "" if admitted else self._renew)
+            return
+        yield Finding("kubeconfig", True, f"names {endpoint.server}")
+        if tunnel := await tunnel_finding(self._api, self._name, endpoint):
+            yield tunnel
+        async with client_for(endpoint) as client:
+            async for finding in self._through(client):
+                yield finding
+
+    async def _through(self, client: Client) -> AsyncIterator[Finding]:
+        passed = _passed(client.endpoint)
+        try:
+            missing = await missing_permissions(client)
+        except KubeError as error:
+            broken = self._broken(error)
+            for finding in (*passed[: _LINKS.index(broken.link) - _LINKS.index("network")], broken):
+                yield finding
+            return
+        for finding in passed:
+            yield finding
+        if missing:
+            yield Finding("permissions", False, f"the credential may not {listing(missing)}", REMEDIES["Forbidden"])
+        else:
+            yield Finding("permissions", True, "the credential may do all that the operator needs")
+        for link, test in (("drift", self._drift), ("tokens", self._tokens)):
+            try:
+                yield await test(client)
+            except KubeError as error:
+                yield Finding(link, None, str(error))
+
+    def _broken(self, error: KubeError) -> Finding:
+        link, reported = _LINK_OF.get(error.reason, "network"), self._reported
+        if error.reason == "ProxyError" and reported and reported.holds:  # as with a proxy inside the cluster
+            return Finding(link, None, f"from this machine, {error}; the operator reports that {reported.message}")
+        return Finding(link, False, str(error), REMEDIES.get(error.reason, REMEDIES["ServerError"]))
+
+    async def _drift(self, client: Client) -> Finding:
+        items = self._plan.on(Side.MANAGED)
+        found = await race(client.get(item.key) for item in items)
+        if faults := [fault for item, live in zip(items, found, strict=True) for fault in drift_of(item, live)]:
+            fix = "the operator repairs this once the links above work"
+            return Finding("drift", False, f"on the managed cluster, {listing(faults)}", fix)
+        return Finding("drift", True, f"all {len(items)} objects on the managed cluster are in place")
+
+    async def _tokens(self, client: Client) -> Finding:
+        expiries = []
+        for key, account in minted_secrets(self._plan.inputs.layout).items():
+            uid = (await client.get(account) or {}).get("metadata", {}).get("uid", "")
+            token = stored_token(self._api.get(key), uid, Settings().token_lifetime)
+            if not token or token.expiry < time.time() or not await is_accepted(client, token):
+                fix = "the operator mints a new one once the links above work"
+                return Finding("tokens", False, f"{key} has no token that works for {account}", fix)
+            expiries.append(token.expiry)
+        return Finding("tokens", True, f"the agents' tokens work, until {format_time(min(expiries))} unless renewed")
+
+
+def _passed(endpoint: Endpoint) -> list[Finding]:
+    verified = not endpoint.insecure and endpoint.server.startswith("https")
+    until = f", until {format_time(expiry)}" if (expiry := endpoint.expiry()) else ""
+    return [
+        Finding("network", True, f"{endpoint.server} answers"),
+        Finding(
+            "tls", verified or None, "its certificate is trusted" if verified else "the kubeconfig turns checks off"
+        ),
+        Finding("identity", True, f"it accepts the credential{until}"),
+    ]
