@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+IMAGE ?= klusterlet:0.1.0
+
+.PHONY: demo test lint manifests chaos bench bench-relay image e2e e2e-local constraints
+
+demo: $(VENV)/sandbox
+	@exec $(BIN)/klusterlet demo
+
+test: lint
+	$(BIN)/pytest tests integration
+
+lint: $(VENV)/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+manifests: $(VENV)/dev
+	$(BIN)/python manifests/generate.py
+
+FAULTS ?= 1000
+chaos: $(VENV)/dev
+	CHAOS_FAULTS=$(FAULTS) $(BIN)/pytest integration/test_chaos.py --timeout 0 -s
+
+# For example: make bench ARGS='--fleet 100 --reference PATH/TO/registration-operator'
+bench: $(VENV)/dev
+	$(BIN)/python -m integration.bench.fleet $(ARGS)
+
+bench-relay: $(VENV)/dev
+	$(BIN)/python -m integration.bench.relay $(ARGS)
+
+image:
+	docker build --tag $(IMAGE) .
+
+e2e: image $(VENV)/dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" IMAGE=$(IMAGE) e2e-kind/run
+
+e2e-local: $(VENV)/dev
+	$(BIN)/pytest e2e-kind
+
+# Pins the newest release of every dependency.
+constraints:
+	rm -rf $(VENV) && $(PYTHON) -m venv $(VENV) && $(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(VENV)/sandbox $(VENV)/dev: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[$(@F)]'
+	@touch $@
