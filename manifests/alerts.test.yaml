@@ -2,6 +2,7 @@
 rule_files: [chart/files/alerts.yaml]
 tests:
   - name: a healthy fleet, with a standby, a paused cluster and tokens capped at a day
+    interval: 1m
     input_series:
       - {series: 'leader_election_master_status{name="klusterlet-lock", pod="a"}', values: 1x60}
       - {series: 'leader_election_master_status{name="klusterlet-lock", pod="b"}', values: 0x60}
@@ -14,6 +15,7 @@ tests:
       - {expr: ALERTS, eval_time: 59m, exp_samples: []}
 
   - name: no operator
+    interval: 1m
     alert_rule_test:
       - alertname: KlusterletOperatorDown
         eval_time: 6m
@@ -24,6 +26,7 @@ tests:
               runbook_url: docs/troubleshooting.md#the-operator
 
   - name: each fault raises one alert
+    interval: 1m
     input_series:
       - {series: 'leader_election_master_status{name="klusterlet-lock-0-of-2"}', values: 1x60}
       - {series: 'leader_election_master_status{name="klusterlet-lock-1-of-2"}', values: 0x60}

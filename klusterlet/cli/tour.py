@@ -36,16 +36,12 @@ def _step(text: str) -> None:
 async def _tour(once: bool) -> None:
     async with Sandbox() as sandbox:
         _step("Starting two control planes: etcd, kube-apiserver and kube-controller-manager, on loopback")
-        try:
-            management, managed = await race([sandbox.management(), sandbox.cluster("managed")])
-            flags = ["--kubeconfig", str(management.kubeconfig_file("operator")), f"--listen=127.0.0.1:{free_port()}"]
-            log = sandbox.klusterlet("operator", "run", *flags).log
-            click.echo(f"management  {management.url}\nmanaged     {managed.url}\noperator    logs to {log}")
-            demo = _Demo(management, managed)
-            await demo.onboard()
-            await (demo.delete() if once else demo.stay())
-        except TimeoutError as error:
-            raise SandboxError(f"the demo failed: {error}") from None
+        management, managed = await race([sandbox.management(), sandbox.cluster("managed")])
+        flags = ["--kubeconfig", str(management.kubeconfig_file("operator")), f"--listen=127.0.0.1:{free_port()}"]
+        operator = sandbox.klusterlet("operator", "run", *flags)
+        click.echo(f"management  {management.url}\nmanaged     {managed.url}\noperator    logs to {operator.log}")
+        demo = _Demo(management, managed)
+        await race([demo.play(once), operator.watch_over()], first=True)
 
 
 class _Demo:
@@ -55,7 +51,11 @@ class _Demo:
         self._plan = plan(self._klusterlet, Facts())
         self._shown: dict[str, st.Verdict] = {}
 
-    async def onboard(self) -> None:
+    async def play(self, once: bool) -> None:
+        await self._onboard()
+        await (self._delete() if once else self._stay())
+
+    async def _onboard(self) -> None:
         _step("Creating a Hosted Klusterlet")
         await self._client.create(self._klusterlet)
         await until(lambda: self._follow(st.READY_TO_APPLY, holds=False), _PATIENCE, "a first status")
@@ -69,7 +69,7 @@ class _Demo:
                 raise SandboxError(f"the demo failed: objects are missing on the {side} cluster")
             by_kind = collections.defaultdict(list)
             for key in found:
-                by_kind[key.kind.name].append(key.name)
+                by_kind[key.kind.name].append(key.name.replace("open-cluster-management:", "…:"))
             for kind, called in by_kind.items():
                 click.echo(marked(True, f"{len(called):2}", f"{kind:26}{', '.join(called)}", hang=26))
         click.echo("\nNo pods run here, and there is no hub, so Ready stays False. The rest is as on real clusters.")
@@ -88,7 +88,7 @@ class _Demo:
         found = await race(map(self._clusters[side].client.get, keys))
         return [key for key, obj in zip(keys, found, strict=True) if obj and not is_terminating(obj)]
 
-    async def delete(self) -> None:
+    async def _delete(self) -> None:
         async def is_gone() -> bool:
             return await self._client.get(KEY) is None
 
@@ -99,7 +99,7 @@ class _Demo:
             raise SandboxError(f"the demo failed: {left[0]} was left behind")
         click.echo(marked(True, "Gone", "from both clusters, but for the CRDs. All of it worked."))
 
-    async def stay(self) -> None:
+    async def _stay(self) -> None:
         _step("Explore from another terminal. Changes show here, and Ctrl-C ends it all.")
         for side, cluster in self._clusters.items():
             click.echo(f"export KUBECONFIG={cluster.kubeconfig_file()}  # {side}")

@@ -21,6 +21,7 @@ from klusterlet.kube.cache import Cache
 from klusterlet.kube.tasks import together
 from klusterlet.plan.items import Side
 from klusterlet.plan.layout import layout_of
+from klusterlet.plan.managed import AGGREGATE_LABEL
 from klusterlet.plan.plan import footprint, is_shared
 
 
@@ -53,7 +54,9 @@ class Sweep(ABC):
         await self.remove([key for key in objects if key.kind is DEPLOYMENT])
         # Our objects are how an old namespace is found again after a crash, so it goes before they do.
         in_use = [place for place in old if not await self._release(place, spared)]
-        await self.remove([key for key in objects if key.kind is not SERVICE_ACCOUNT])
+        # Kubernetes makes an aggregate role again, unlabelled, if it sees one of the role's parts go first.
+        parts = [key for key in objects if AGGREGATE_LABEL in labels_of(self.cache.get(key) or key.new())]
+        await self.remove([key for key in objects if key.kind is not SERVICE_ACCOUNT and key not in parts])
         await self.remove(objects)
         # Only without our accounts in it can the last of two users who leave together see that it is the last.
         for place in (*in_use, *leaving):

@@ -58,7 +58,7 @@ class Cluster(_Section):
     certificate_authority: str = ""
     certificate_authority_data: Data = b""
     insecure_skip_tls_verify: StrictBool = False
-    tls_server_name: Annotated[str, Field(pattern=r"^[\w:-]{1,63}(\.[\w:-]{1,63}){0,16}\.?$")] = ""
+    tls_server_name: Annotated[str, Field(pattern=r"^[-A-Za-z0-9_:]{1,63}(\.[-A-Za-z0-9_:]{1,63})*\.?$")] = ""
     proxy_url: Header = ""
 
 

@@ -12,6 +12,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from klusterlet.sandbox.binaries import SandboxError
+
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -75,6 +77,12 @@ class Process:
         """Ask it to end, and return its exit status."""
         self.child.terminate()
         return await asyncio.to_thread(self.child.wait, 30)
+
+    async def watch_over(self) -> None:
+        """Raise once it has exited."""
+        while self.running:
+            await asyncio.sleep(0.2)
+        raise SandboxError(f"{self.log.stem} exited: {self.last_words()}")
 
     def last_words(self) -> str:
         return " ".join(self.log.read_text(errors="replace").splitlines()[-2:])
