@@ -1,0 +1,120 @@
+"""Starting, stopping, leader election and shards, with real processes."""
+
+import signal
+
+from integration.tools import alive, appears, http_get, run, until
+from integration.world import fresh_name
+from klusterlet.api import names
+from klusterlet.api import status as st
+from klusterlet.api.kinds import LEASE, Key
+from klusterlet.controller.shards import shard_of
+from klusterlet.kube.lease import holder_of
+from klusterlet.kube.tasks import race
+from klusterlet.sandbox.process import free_port
+
+LOCK = Key(LEASE, names.OPERATOR_NAMESPACE, names.LOCK)
+BRISK = (
+    "--leader-election-lease-duration=4s",
+    "--leader-election-renew-deadline=3s",
+    "--leader-election-retry-period=500ms",
+)
+
+
+def is_serving(process):
+    return '"serving"' in process.log.read_text()
+
+
+async def standby(world, *flags):
+    process = world.launch(*flags)
+    await until(lambda: http_get(process.port, "/readyz"))
+    assert not is_serving(process)
+    return process
+
+
+async def without_operator(world):
+    world.stop()
+    await world.management.client.delete(LOCK)
+
+
+async def test_a_failure_to_start_is_one_line_that_names_the_fix(world):
+    def start(*flags, config=None):
+        return run(
+            "klusterlet",
+            "run",
+            f"--kubeconfig={config or world.management.kubeconfig_file()}",
+            f"--listen=127.0.0.1:{free_port()}",
+            *flags,
+        )
+
+    nowhere = world.file(world.management.kubeconfig(server=f"https://127.0.0.1:{free_port()}"))
+    cases = {
+        "--shard-count": start("--shard-index=1"),
+        "--token-lifetime": start("--token-lifetime=1m"),
+        "--no-such-flag": start("--no-such-flag"),
+        "cannot read": start(config=world.sandbox.folder / "missing"),
+        "not valid YAML": start(config=world.file("{")),
+        "cannot connect": start(config=nowhere),
+        "crd.yaml": start(config=world.managed.kubeconfig_file()),
+        "--namespace": start("--namespace=missing"),
+        "address already in use": start(f"--listen=127.0.0.1:{world.operator.port}"),
+    }
+    for word, result in zip(cases, await race(cases.values()), strict=True):
+        result.fails(word)
+
+
+async def test_a_standby_takes_over_on_sigterm_without_waiting_out_the_lease(world):
+    await without_operator(world)
+    slow = "--leader-election-lease-duration=1h"
+    leader = world.launch(slow)
+    await until(lambda: is_serving(leader))
+    second = await standby(world, slow)
+    assert await leader.stop() == 0
+    await until(lambda: is_serving(second))
+    await world.onboard()
+
+
+async def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(world):
+    await without_operator(world)
+    leader = world.launch(*BRISK)
+    await until(lambda: is_serving(leader))
+    second = await standby(world, *BRISK)
+    leader.child.send_signal(signal.SIGSTOP)
+    await until(lambda: is_serving(second))
+    second.kill()
+    await world.create()
+    leader.child.send_signal(signal.SIGCONT)
+    await until(lambda: not leader.running)
+    assert leader.child.returncode == 1
+    assert "Traceback" not in leader.log.read_text()
+    assert "finalizers" not in (await world.klusterlet())["metadata"]
+
+
+async def test_a_leader_cut_off_from_its_lease_stops(world):
+    await without_operator(world)
+    link = await world.link(world.management)
+    leader = world.launch(*BRISK, server=link.url)
+    await until(lambda: is_serving(leader))
+    link.stall()
+    await until(lambda: not leader.running)
+    assert "not renewed in time" in leader.last_words()
+
+
+async def test_three_shards_split_the_fleet_and_a_new_count_waits_for_all_of_them(world):
+    await without_operator(world)
+    shards = [world.launch(f"--shard-index={n}", "--shard-count=3") for n in range(3)]
+    fleet = [fresh_name() for _ in range(8)]
+    await race(world.onboard(name) for name in fleet)
+    await until(lambda: all(map(is_serving, shards)))
+    for number, shard in enumerate(shards):
+        served = {name for name in fleet if f'klusterlet="{name}"' in await http_get(shard.port, "/metrics")}
+        assert served == {name for name in fleet if shard_of(name, 3) == number}
+    others = [await standby(world, f"--shard-index={n}", "--shard-count=2") for n in range(2)]
+    await race(shard.stop() for shard in shards[:2])
+    assert holder_of(await alive(world.management, LOCK)) == "3-shards"
+    await shards[2].stop()
+    await appears(world.management, LOCK, lambda lease: holder_of(lease) == "2-shards")
+    await race(world.edit(name, workImagePullSpec="example.com/work:2") for name in fleet)
+    await world.delete(fleet[0])
+    assert await world.owned(world.management, fleet[0]) == set()
+    assert all(other.running for other in others)
+    await world.reports(st.CONNECTED, True, name=fleet[1])
