@@ -18,13 +18,17 @@ def certificate_files(world, authority=None):
     return [world.file(content) for content in pair]
 
 
-async def serve(world, handler):
-    """An HTTPS server with a certificate from the managed cluster's CA, until the test ends. Returns its URL."""
+def server_tls(world):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(*certificate_files(world))
+    return tls
+
+
+async def serve(world, handler):
+    """An HTTPS server with a certificate from the managed cluster's CA, until the test ends. Returns its URL."""
     runner = web.ServerRunner(web.Server(handler, handler_cancellation=True, access_log=None), shutdown_timeout=0.1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", port := free_port(), ssl_context=tls).start()
+    await web.TCPSite(runner, "127.0.0.1", port := free_port(), ssl_context=server_tls(world)).start()
     world.exits.push_async_callback(runner.cleanup)
     return f"https://127.0.0.1:{port}"
 
@@ -55,7 +59,7 @@ async def forward_proxy(world, target_port, scheme="http", login=""):
     port, tls = free_port(), ["--ssl", ",".join(map(str, certificate_files(world)))] if scheme == "https" else []
     listen = f"{scheme.replace('https', 'http+ssl')}://127.0.0.1:{port}{'#' * bool(login)}{login}"
     start = "import asyncio, sys; sys.modules['uvloop'] = None; asyncio.set_event_loop(asyncio.new_event_loop())"
-    words = ["-c", f"{start}; import pproxy.server; pproxy.server.main()", "-l", listen, *tls]
+    words = ["-c", f"{start}; import pproxy.server; pproxy.server.main()", "--authtime=0", "-l", listen, *tls]
     words += ["-r", f"tunnel{{127.0.0.1:{target_port}}}://127.0.0.1:{target_port}"]
     world.exits.callback(world.sandbox.spawn(f"proxy-{port}", [sys.executable, *words]).kill)
     await until(lambda: is_listening(port))

@@ -60,7 +60,8 @@ async def test_a_token_is_renewed_at_half_of_the_life_that_was_granted(world, mo
         await alive(world.management, layout.minted_secret(WORK)),
     )
     uid, token = (await alive(world.managed, account))["metadata"]["uid"], secret_files(secret)["token"].decode()
-    assert token_time(token, "exp") - (issued := token_time(token, "iat")) == 86400  # 30 days were asked for
+    issued = token_time(token, "iat")
+    assert token_time(token, "exp") - issued == 86400  # 30 days were asked for
     for hours, is_kept in ((11.9, True), (12.1, False)):
         monkeypatch.setattr(tokens, "time", type("Clock", (), {"time": lambda hours=hours: issued + hours * 3600}))
         data = await Tokens(world.managed.endpoint(), 600).data(world.managed.client, account, uid, secret)

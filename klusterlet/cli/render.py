@@ -28,7 +28,7 @@ def render(file: BinaryIO, side: str | None, **flags: Any) -> None:
 
     settings, objects, parts = settings_from(flags), _read(file), []
     if not (klusterlets := [obj for key, obj in objects.items() if key.kind is KLUSTERLET]):
-        raise click.ClickException(f"{file.name} has no Klusterlet in it")
+        raise click.ClickException(f"{_called(file)} has no Klusterlet in it")
     for klusterlet in klusterlets:
         name = klusterlet["metadata"]["name"]
         try:
@@ -51,9 +51,9 @@ def _read(file: BinaryIO) -> dict[Key, Obj]:
     try:
         found = [Manifest.model_validate(obj).dump() for obj in _objects(load_documents(file.read(MAX_BYTES + 1)))]
     except DocumentError as error:
-        raise click.ClickException(f"{file.name}: {error}") from None
+        raise click.ClickException(f"{_called(file)}: {error}") from None
     except ValidationError as error:
-        raise click.ClickException(f"{file.name}: {first_fault(error)}") from None
+        raise click.ClickException(f"{_called(file)}: {first_fault(error)}") from None
     for obj in found:
         obj["data"] = obj.get("data", {}) | secret_data(obj.pop("stringData", {}))
     return {key_of(obj): obj for obj in found}
@@ -66,3 +66,7 @@ def _objects(documents: list[Any]) -> Iterator[Obj]:
                 yield from _objects(items)
             case {"kind": kind} if kind in _READ:
                 yield document
+
+
+def _called(file: BinaryIO) -> str:
+    return getattr(file, "name", "the input")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -29,6 +30,7 @@ def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         _size_for_a_fleet()
+        asyncio.get_running_loop().set_exception_handler(_report)
         await work(stop)
 
     _configure_logs(log_level)
@@ -43,8 +45,16 @@ def _size_for_a_fleet() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # asyncio gives every TLS connection a buffer of this size, 256 KiB by default, and there are thousands.
     sslproto.SSLProtocol.max_size = 2**14
+    # A request makes hundreds of short-lived objects, and by default every 700 start a collection.
+    gc.set_threshold(20_000)
     # Host names are looked up in threads, and a few that hang must not make every other cluster wait.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """One connection's end is no news: its user hears of it, and Python 3.11.7 trips on closing TLS inside TLS."""
+    if "transport" not in context:
+        structlog.get_logger().error(context["message"], exc_info=context.get("exception"))
 
 
 def _configure_logs(level: str) -> None:

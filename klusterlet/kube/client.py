@@ -55,8 +55,7 @@ def _is_write(method: str, path: str) -> bool:
     return method != "GET" and not path.endswith((f"/{TOKEN_REVIEW.plural}", f"/{ACCESS_REVIEW.plural}"))
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
+def _pause_after(error: BaseException | None) -> float:
     return error.retry_after * random.uniform(1, 1.25) if isinstance(error, KubeError) else 0
 
 
@@ -66,7 +65,10 @@ def _is_passing(error: BaseException) -> bool:
 
 
 _retry_passing = tenacity.retry(
-    retry=tenacity.retry_if_exception(_is_passing), wait=_wait, stop=tenacity.stop_after_attempt(3), reraise=True
+    retry=tenacity.retry_if_exception(_is_passing),
+    wait=lambda state: _pause_after(state.outcome and state.outcome.exception()),
+    stop=tenacity.stop_after_attempt(2),
+    reraise=True,
 )
 # For a function that reads an object afresh and then writes it.
 retry_conflicts = tenacity.retry(
@@ -191,10 +193,18 @@ class Client:
                 return change, replies.checked(obj, self.server)
         raise replies.not_kubernetes(self.server)
 
-    @_retry_passing
     async def request(
         self, method: str, path: str, body: Obj | None = None, *, query: Obj | None = None, accept: str = JSON
     ) -> Obj:
+        try:  # outside tenacity, whose set-up would add a tenth to the CPU of every request
+            return await self._attempt(method, path, body, query, accept)
+        except KubeError as error:
+            if not _is_passing(error):
+                raise
+            await asyncio.sleep(_pause_after(error))
+        return await _retry_passing(self._attempt)(method, path, body, query, accept)
+
+    async def _attempt(self, method: str, path: str, body: Obj | None, query: Obj | None, accept: str) -> Obj:
         async with self._slots[_is_write(method, path)]:
             if self._rate:
                 await asyncio.sleep(self._rate.delay())

@@ -1,0 +1,77 @@
+"""`klusterlet doctor` on a healthy cluster, and with each link broken in turn."""
+
+from integration.tools import until
+from integration.world import key, put
+from klusterlet.api import names
+from klusterlet.api import status as st
+from klusterlet.api.kinds import CLUSTER_ROLE, LEASE, Key, secret_data
+from klusterlet.plan.layout import WORK
+from klusterlet.sandbox.process import free_port
+
+LOCK = Key(LEASE, names.OPERATOR_NAMESPACE, names.LOCK)
+
+
+async def test_each_broken_link_is_named_with_a_fix(world):
+    async def finds(link, word):
+        result = await world.cli("doctor", world.name)
+        result.fails(link)
+        assert result.err.strip().endswith(f"broken at: {link}"), result.text
+        lines = result.out.splitlines()
+        (number,) = [n for n, line in enumerate(lines) if line.startswith("FAIL")]
+        assert word in lines[number], result.out
+        assert lines[number + 1].split()[0] == "fix:"
+        assert world.managed_token not in result.text
+
+    world.stop()
+    await world.management.client.delete(LOCK)
+    operator = world.launch()
+    layout, here, there = await world.onboard(), world.management.client, world.managed.client
+    await world.give(names.BOOTSTRAP_SECRET, kubeconfig=await world.hub_identity("bootstrap"))
+    await world.join()
+    await world.run_pods()
+    await world.reports(st.READY, True)
+    await until(lambda: '"serving"' in operator.log.read_text())
+    assert {line[:4] for line in (await world.cli("doctor", world.name)).ok().splitlines()[:-1]} == {"ok  "}
+
+    await operator.stop()
+    await finds("operator", names.LOCK)
+    # From here a Lease stands in for the operator, which would mend things before the doctor came.
+    await here.patch(LOCK, {"spec": {"holderIdentity": "a", "leaseDurationSeconds": 3600}})
+
+    await world.annotate({names.PAUSED: "true"})
+    await finds("spec", "paused")
+    await world.annotate({names.PAUSED: None})
+
+    await here.delete(layout.secret(names.MANAGED_SECRET))
+    await finds("secret", names.MANAGED_SECRET)
+    await world.give(names.MANAGED_SECRET, kubeconfig="clusters: []")
+    await finds("kubeconfig", "current-context")
+    await world.give_kubeconfig(server=(nowhere := f"https://127.0.0.1:{free_port()}"))
+    await finds("network", nowhere)
+    await world.give_kubeconfig(ca=world.management.authority.certificate)
+    await finds("tls", world.managed.url)
+    await world.give_kubeconfig(token="wrong")
+    await finds("identity", world.managed.url)
+    await world.give(names.MANAGED_SECRET, kubeconfig=await world.hub_identity("bootstrap"))
+    await finds("permissions", "namespaces")
+    await world.give_kubeconfig()
+
+    role = await there.get(role_key := Key(CLUSTER_ROLE, "", f"open-cluster-management:{world.name}-work:agent"))
+    await there.patch(role_key, {"rules": []})
+    await finds("drift", role_key.name)
+    await there.patch(role_key, {"rules": role["rules"]})
+
+    files = await world.files(layout.minted_secret(WORK))
+    await here.patch(layout.minted_secret(WORK), {"data": secret_data({"token": "wrong"})})
+    await finds("tokens", layout.minted_secret(WORK).name)
+    await put(world.management, layout.minted_secret(WORK).new(data=secret_data(files)))
+
+    await here.patch(layout.deployment(WORK), {"status": {"availableReplicas": 0}}, "/status")
+    await finds("pods", layout.deployment(WORK).name)
+    await world.run_pods()
+
+    await world.join(server=nowhere)
+    await finds("hub", nowhere)
+
+    await here.patch(key(world.name), {"spec": {"deployOption": {"mode": "Hostile"}}})
+    await finds("spec", "spec.deployOption.mode")

@@ -1,0 +1,77 @@
+"""What the command line does without a cluster."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from klusterlet.cli import COMMANDS
+from klusterlet.cli import klusterlet as root
+from klusterlet.cli.output import as_yaml, table
+from tests.specs import klusterlet
+
+PULL_SECRET = """
+kind: Secret
+metadata: {name: open-cluster-management-image-pull-credentials, namespace: open-cluster-management}
+stringData: {auth: s3cret}
+"""
+
+
+def render(text, *flags):
+    return CliRunner().invoke(root, ["render", "-f", "-", *flags], input=text)
+
+
+def modules_after(code):
+    return set(
+        subprocess.check_output([sys.executable, "-c", f"import sys\n{code}\nprint(*sys.modules)"], text=True).split()
+    )
+
+
+def test_help_loads_nothing_heavy():
+    asks = "\n".join(f"klusterlet({[*words, '--help']}, standalone_mode=False)" for words in [[], *zip(COMMANDS)])
+    loaded = modules_after(f"from klusterlet.cli import klusterlet\n{asks}")
+    assert "klusterlet.cli.doctor" in loaded
+    assert not {"pydantic", "aiohttp", "kubernetes_asyncio", "rich.console", "kubernetes.client"} & loaded
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_render_reads_a_file_however_it_was_saved(encoding):
+    clean = render(yaml.safe_dump(klusterlet()))
+    listed = json.dumps({"kind": "List", "items": [klusterlet()]}, indent=1).replace("\n", "\r\n")
+    assert "edge-work-agent" in clean.output
+    assert render(listed.encode(encoding)).output == clean.output
+
+
+def test_render_shows_no_secrets_data():
+    output = render(f"{yaml.safe_dump(klusterlet())}---{PULL_SECRET}", "--side=managed").output
+    (copy,) = [obj for obj in yaml.safe_load_all(output) if obj["kind"] == "Secret"]
+    assert "data" not in copy
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no Klusterlet"),
+        ("a: [", "line"),
+        ("kind: Klusterlet", "metadata"),
+        ("{kind: Klusterlet, metadata: {name: a}, spec: {nodePlacement: 3}}", "spec.nodePlacement"),
+        ("{kind: Klusterlet, metadata: {name: a}, spec: {deployOption: {mode: hosted}}}", "spec.deployOption.mode"),
+        ("{kind: Secret, metadata: {name: a}, data: {a: b}}", "base64"),
+    ],
+)
+def test_render_names_what_is_wrong(text, words):
+    result = render(text)
+    assert result.exit_code == 1
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("word", ["1e3", "0o7", "y", "no", "1_0", "null"])
+def test_words_that_go_would_read_as_numbers_are_quoted(word):
+    assert as_yaml([{"name": word}]) == f"---\nname: '{word}'\n"
+
+
+def test_a_clusters_text_cannot_steer_the_terminal():
+    assert "\x1b]" not in table([["A"], ["\x1b]0;title\x07"]])[1]

@@ -1,0 +1,100 @@
+"""The queue and the pacer, on a virtual clock."""
+
+import asyncio
+
+import looptime
+import pytest
+
+from klusterlet.controller.pacing import Pacer
+from klusterlet.kube.queue import WorkQueue
+from klusterlet.kube.tasks import Tasks, race
+
+
+def play(scene):
+    loop = looptime.patch_event_loop(asyncio.new_event_loop(), start=0)
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(scene())
+
+
+def starts(workers, arrange, handle=lambda queue, name: asyncio.sleep(1), seconds=100):
+    """When each name was started."""
+    log = []
+
+    async def scene():
+        queue = WorkQueue("test", workers)
+
+        async def run(name):
+            log.append((name, round(asyncio.get_running_loop().time(), 1)))
+            await handle(queue, name)
+
+        arrange(queue)
+        await race([queue.run(run), asyncio.sleep(seconds)], first=True)
+
+    play(scene)
+    return log
+
+
+def test_a_name_is_held_once_and_never_runs_twice_at_a_time():
+    def arrange(queue):
+        for delay in (0, 0, 0.2, 0.4):
+            asyncio.get_running_loop().call_later(delay, queue.add, "a")
+
+    assert starts(4, arrange) == [("a", 0), ("a", 1)]
+
+
+def test_changes_go_ahead_of_background_work():
+    def arrange(queue):
+        for name in "abc":
+            queue.add(name, urgent=False)
+        queue.add("c")
+
+    assert starts(1, arrange) == [("c", 0), ("a", 1), ("b", 2)]
+
+
+def test_a_slow_cluster_gives_up_its_worker():
+    async def handle(queue, name):
+        async with queue.aside_if_slow(name, 0.5):
+            await asyncio.sleep(30)
+
+    assert starts(1, lambda queue: [queue.add(name) for name in "abc"], handle) == [("a", 0), ("b", 0.5), ("c", 1)]
+
+
+def test_failures_back_off_to_a_ceiling():
+    async def handle(queue, name):
+        queue.retry(name)
+
+    times = [time for _, time in starts(1, lambda queue: queue.add("a"), handle, 300)]
+    assert 15 < len(times) < 22
+    assert 27 <= times[-1] - times[-2] <= 30
+
+
+def test_a_task_that_dies_takes_the_rest_down():
+    async def dies():
+        raise ZeroDivisionError
+
+    async def scene():
+        tasks = Tasks()
+        tasks.start("lives", asyncio.sleep(1000))
+        tasks.start("dies", dies())
+        await tasks.run()
+
+    with pytest.raises(ZeroDivisionError):
+        play(scene)
+
+
+def test_the_pacer_lets_one_inherited_cluster_roll_each_interval():
+    def klusterlet(name, generation=1):
+        return {"metadata": {"name": name, "generation": generation}, "status": {"observedGeneration": 1}}
+
+    async def scene():
+        woken = []
+        pacer = Pacer(2, lambda name: woken.append((name, asyncio.get_running_loop().time())))
+        for name in "abc":
+            pacer.inherit(klusterlet(name))
+        assert [pacer.admits(klusterlet(name)) for name in "aabcd"] == [False] * 4 + [True]
+        assert pacer.admits(klusterlet("c", generation=2)), "a user's change is not paced"
+        await race([pacer.run(), asyncio.sleep(10)], first=True)
+        assert pacer.admits(klusterlet("b"))
+        return woken
+
+    assert play(scene) == [("a", 0), ("b", 2), ("c", 4)]
