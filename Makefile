@@ -8,7 +8,7 @@ IMAGE ?= klusterlet:0.1.0
 demo: $(VENV)/sandbox
 	@exec $(BIN)/klusterlet demo
 
-test: lint
+test: lint $(BIN)/promtool
 	$(BIN)/pytest tests integration
 
 lint: $(VENV)/dev
@@ -39,6 +39,13 @@ e2e: image $(VENV)/dev
 
 e2e-local: $(VENV)/dev
 	$(BIN)/pytest e2e-kind
+
+# conda-forge's Prometheus comes without promtool, so take Debian's. Where there is no apt, its one test is skipped.
+$(BIN)/promtool: | $(VENV)/dev
+	-@command -v promtool > /dev/null || (mkdir -p $(VENV)/apt/lists/partial && cd $(VENV)/apt \
+		&& apt="apt-get -qq -o Dir::State::Lists=$$PWD/lists -o Dir::Cache=$$PWD -o APT::Sandbox::User=$$(id -un)" \
+		&& $$apt update && { $$apt download promtool || $$apt download prometheus; } 2> /dev/null \
+		&& dpkg -x prom*.deb . && cp usr/bin/promtool ../bin/); rm -rf $(VENV)/apt
 
 # Pins the newest release of every dependency.
 constraints:

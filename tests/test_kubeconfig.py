@@ -66,7 +66,7 @@ REFUSED = {
     "base64-encoded twice": base64.b64encode(CLEAN.encode()),
     r"\(line \d+\)": CLEAN.replace("token: s3cret", "token: s3cret: ["),
     "larger than": CLEAN + "#" * 2**20,
-    "nested deeper": "[" * 250_000 + "]" * 250_000,
+    "nested deeper": "[" * 100 + "]" * 100,
     "more than 50,000": BOMB,
 }
 

@@ -66,7 +66,7 @@ def _is_passing(error: BaseException) -> bool:
 
 _retry_passing = tenacity.retry(
     retry=tenacity.retry_if_exception(_is_passing),
-    wait=lambda state: _pause_after(state.outcome and state.outcome.exception()),
+    wait=lambda state: _pause_after(state.outcome.exception() if state.outcome else None),
     stop=tenacity.stop_after_attempt(2),
     reraise=True,
 )
