@@ -59,7 +59,7 @@ async def forward_proxy(world, target_port, scheme="http", login=""):
     port, tls = free_port(), ["--ssl", ",".join(map(str, certificate_files(world)))] if scheme == "https" else []
     listen = f"{scheme.replace('https', 'http+ssl')}://127.0.0.1:{port}{'#' * bool(login)}{login}"
     start = "import asyncio, sys; sys.modules['uvloop'] = None; asyncio.set_event_loop(asyncio.new_event_loop())"
-    words = ["-c", f"{start}; import pproxy.server; pproxy.server.main()", "--authtime=0", "-l", listen, *tls]
+    words = ["-c", f"{start}; import pproxy.server; pproxy.server.main()", "--auth=0", "-l", listen, *tls]
     words += ["-r", f"tunnel{{127.0.0.1:{target_port}}}://127.0.0.1:{target_port}"]
     world.exits.callback(world.sandbox.spawn(f"proxy-{port}", [sys.executable, *words]).kill)
     await until(lambda: is_listening(port))

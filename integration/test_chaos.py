@@ -16,7 +16,7 @@ from klusterlet.kube.tasks import race
 from klusterlet.plan.items import Side
 
 FAULTS, SEED = int(os.environ.get("CHAOS_FAULTS", "100")), int(os.environ.get("CHAOS_SEED", "1"))
-SETTLING = 150
+SETTLING = 90
 
 
 async def faults_of(world, name):

@@ -13,6 +13,8 @@ from integration.tools import alive, appears, container_of, until
 from integration.world import fresh_name, key
 from klusterlet.api import kinds
 from klusterlet.api import status as st
+from klusterlet.kube.client import Client, Limits
+from klusterlet.kube.errors import Unreachable
 from klusterlet.plan.layout import WORK
 from klusterlet.sandbox.pki import Authority
 from klusterlet.sandbox.process import free_port
@@ -153,3 +155,20 @@ async def test_it_carries_on_after_the_management_cluster_was_away(world):
     await link.open()
     await appears(world.management, layout.deployment(WORK))
     await world.reports(st.APPLIED, True, name=late.name)
+
+
+async def test_a_quiet_watch_ends_well_and_a_swallowed_one_does_not(world):
+    """Nothing changes among the nodes, so their watch has no bookmarks either."""
+
+    async def watch(client):
+        version = (await client.request("GET", kinds.NODE.path()))["metadata"]["resourceVersion"]
+        return [event async for event in client.watch(kinds.NODE, "", version) if event[0] != "BOOKMARK"]
+
+    link = await world.link()
+    async with Client(world.managed.endpoint(server=link.url), Limits(watch_life=1)) as client:
+        assert await watch(client) == []
+        watching = asyncio.create_task(watch(client))
+        await asyncio.sleep(0.3)
+        link.stall()
+        with pytest.raises(Unreachable):
+            await watching

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from integration.tools import MANIFESTS, alive, appears, container_of, goes, pod_of, until
-from integration.world import PULL_SECRET, TLS_PROFILE, fresh_name, gates, kubectl, put
+from integration.world import PULL_SECRET, TLS_PROFILE, fresh_name, gates, key, kubectl, put
 from klusterlet.api import kinds, names
 from klusterlet.api import status as st
 from klusterlet.api.crds import crd_key
@@ -180,3 +180,13 @@ async def test_the_samples_are_valid(world):
         (await kubectl(world.management, "create", "--dry-run=server", "--validate=strict", "-f", sample)).ok()
         mode = yaml.safe_load(sample.read_text())["spec"]["deployOption"]["mode"]
         assert sample.stem.replace("-", "") == mode.lower()
+
+
+async def test_a_namespace_that_a_crash_left_empty_is_pruned(world):
+    layout = await world.onboard()
+    world.stop()
+    for agent in layout.agents:
+        await world.managed.client.delete(layout.account(agent, layout.managed_namespace))
+    await world.management.client.patch(key(world.name), {"spec": {"namespace": f"{layout.managed_namespace}-2"}})
+    await world.restart()
+    await goes(world.managed, Key(NAMESPACE, "", layout.managed_namespace))

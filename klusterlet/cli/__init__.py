@@ -51,7 +51,7 @@ def klusterlet() -> None:
 def main() -> None:
     """Every expected failure is one line. Click would put the usage before a mistyped flag."""
     try:
-        status = klusterlet.main(standalone_mode=False)
+        status = klusterlet.main(prog_name="klusterlet", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = error.exit_code

@@ -8,7 +8,7 @@ import structlog
 from yarl import URL
 
 from klusterlet.api import names
-from klusterlet.api.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT, Key
+from klusterlet.api.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE, SERVICE_ACCOUNT, Key
 from klusterlet.controller.tokens import Tokens, is_accepted
 from klusterlet.kube.cache import Cache
 from klusterlet.kube.client import Client
@@ -95,7 +95,9 @@ class Connection:
             for kind in WATCHED
         ]
         # A new cluster has nothing of ours to list, so its agents come first and its watches afterwards.
-        listed = informers if self._watch_wanted.is_set() else []
+        # Its namespaces are listed too, since an earlier spec may have left one with nothing in it yet.
+        earlier = Informer(cache, NAMESPACE, labels=mine, covers=lambda key: key not in self.polled, capacity=CAPACITY)
+        listed = [*informers, earlier] if self._watch_wanted.is_set() else []
         await race([*map(cache.refresh, self.polled), *(informer.sync() for informer in listed)])
         self.watching = bool(listed)
         if self.watching or not self._watch_wanted.is_set():

@@ -83,7 +83,7 @@ class Sweep(ABC):
 
     def _may_go(self, key: Key) -> bool:
         if key.kind is NAMESPACE:
-            return key.name != names.ADDON_NAMESPACE
+            return key.name != names.ADDON_NAMESPACE and not is_terminating(self.cache.get(key) or key.new())
         # A Klusterlet that leaves altogether leaves the add-ons' pull secret to their namespace's last user.
         return key.namespace != names.ADDON_NAMESPACE or bool(self.wanted)
 
@@ -140,8 +140,6 @@ class HomeSweep(Sweep):
 
     def _may_go(self, key: Key) -> bool:
         place = key.name if key.kind is NAMESPACE else key.namespace
-        if key.kind is NAMESPACE and is_terminating(self.cache.get(key) or {"metadata": {}}):
-            return False
         if key == Key(SECRET, self._operator_namespace, names.PULL_SECRET):
             return False
         if is_shared(key) and Key(NAMESPACE, "", place) not in self.wanted and self._has_resident(place):

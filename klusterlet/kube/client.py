@@ -26,8 +26,6 @@ DURATION = Histogram("rest_client_request_duration_seconds", "Time that requests
 
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
-WATCH_SILENCE = 150.0  # seconds; a healthy watch has a bookmark each minute
-WATCH_LIFE = (900, 1800)
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
@@ -43,12 +41,14 @@ class Limits:
     page: int = 50
     pages: int = 2000
     watch_bytes_a_second: float = 2**16  # on average; a burst of two whole replies is allowed
+    # A healthy watch may have no events and no bookmarks, so only its end on time shows that it was alive.
+    watch_life: float = 280.0
     qps: float = 0.0
     burst: int = 0
 
 
 STRANGER = Limits()
-TRUSTED = Limits("management", 32, 60.0, 35.0, 2**30, 500, 2**20, 2**40)
+TRUSTED = Limits("management", 32, 60.0, 35.0, 2**30, 500, 2**20, 2**40, watch_life=50.0)
 
 
 def _is_write(method: str, path: str) -> bool:
@@ -170,17 +170,16 @@ class Client:
         return None
 
     async def watch(self, kind: Kind, namespace: str, version: str, **query: str) -> AsyncGenerator[tuple[str, Obj]]:
-        """Changes since `version`, until the server ends the watch or falls silent."""
+        """Changes since `version`, until the server ends the watch or fails to."""
         options = {name: value for name, value in query.items() if value}
         options |= {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": version}
-        options["timeoutSeconds"] = str(random.randint(*WATCH_LIFE))
+        options["timeoutSeconds"] = str(life := round(self._limits.watch_life * random.uniform(0.7, 1)))
         flow = RateLimit(self._limits.watch_bytes_a_second, 2 * self._limits.reply_bytes)
         async with self._exchange("GET", kind.path(namespace), None, options, JSON) as (response, deadline):
-            deadline.reschedule(asyncio.get_running_loop().time() + WATCH_SILENCE)
+            deadline.reschedule(asyncio.get_running_loop().time() + life + 10)
             async for line in replies.read_lines(response, self._limits.reply_bytes, self.server):
                 if flow.delay(max(len(line), 4096)):  # small events cost CPU too
                     raise ServerError(f"{self.server} floods a watch of {kind.plural}")
-                deadline.reschedule(asyncio.get_running_loop().time() + WATCH_SILENCE)
                 yield self._event(line)
 
     def _event(self, line: bytearray) -> tuple[str, Obj]:

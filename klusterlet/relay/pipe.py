@@ -58,6 +58,7 @@ async def pipe(
 
 def hang_up(writer: asyncio.StreamWriter) -> None:
     """A peer gets a little while to take what is still on its way, but cannot keep the socket by not reading."""
-    writer.close()
-    if writer.transport.get_write_buffer_size():
-        asyncio.get_running_loop().call_later(HEARTBEAT, writer.transport.abort)
+    if not writer.is_closing():
+        if writer.transport.get_write_buffer_size():
+            asyncio.get_running_loop().call_later(HEARTBEAT, writer.transport.abort)
+        writer.close()
