@@ -1,6 +1,7 @@
 """The `klusterlet` command. Each subcommand is a module, loaded only when it is asked for."""
 
 import importlib
+import os
 
 import click
 
@@ -50,6 +51,8 @@ def klusterlet() -> None:
 
 def main() -> None:
     """Every expected failure is one line. Click would put the usage before a mistyped flag."""
+    # Both Kubernetes clients fail to import for a user with no home, as a container's may be.
+    os.environ.setdefault("HOME", os.path.expanduser("~").replace("~", "/"))  # noqa: PTH111
     try:
         status = klusterlet.main(prog_name="klusterlet", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -49,7 +49,7 @@ class Enrolment:
         self._bootstrap = _read(self.bootstrap_kubeconfig, self.bootstrap_context)
         if self._bootstrap and self._bootstrap.token_source:
             way_out = "use a token, such as the one from `clusteradm get token`"
-            raise click.ClickException(f"{self.bootstrap_kubeconfig} logs in by a plugin, as no agent can; {way_out}")
+            raise click.ClickException(f"{self.bootstrap_kubeconfig} logs in by a plugin; {way_out}")
 
     def say(self, text: str) -> None:
         click.echo(text, err=self.via_relay)  # the agent's manifest is then the output

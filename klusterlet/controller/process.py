@@ -12,6 +12,7 @@ from klusterlet.controller.leadership import Leadership
 from klusterlet.controller.settings import Settings
 from klusterlet.kube.client import TRUSTED, Client
 from klusterlet.kube.endpoint import Endpoint
+from klusterlet.kube.lease import LeaseLost
 from klusterlet.kube.probes import serving
 from klusterlet.kube.proxy import choose_proxy
 from klusterlet.kube.tasks import race
@@ -34,7 +35,10 @@ async def operate(settings: Settings, endpoint: Endpoint, listen: tuple[str, int
                 log.info("started", version=__version__, server=endpoint.server, namespace=settings.namespace)
                 await leadership.acquire()
                 leading = True
-                await race([leadership.hold(), controller.run()])
+                try:
+                    await race([leadership.hold(), controller.run()])
+                except* LeaseLost as lost:  # a pass that finds out first raises it inside a group
+                    raise lost.exceptions[0] from None
 
         async with Client(endpoint, limits, proxy=proxy, fence=leadership.check) as client:
             controller = Controller(client, settings, leadership.check)

@@ -1,5 +1,6 @@
 """The pass of a Klusterlet that is being deleted. Each step can be repeated, so a crash anywhere loses nothing."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 
@@ -8,7 +9,7 @@ from klusterlet.api.kinds import CRD, NAMESPACE, Key, annotations_of, key_of
 from klusterlet.api.spec import Spec
 from klusterlet.api.times import format_time, parse_time
 from klusterlet.controller import events, metrics
-from klusterlet.controller.context import PATIENCE_TO_WRITE, Pass
+from klusterlet.controller.context import PATIENCE_TO_WRITE, Pass, Superseded
 from klusterlet.controller.namespaces import release_addon_namespace
 from klusterlet.controller.sweep import HomeSweep, ManagedSweep, OrphaningSweep, uids
 from klusterlet.controller.works import release_works
@@ -18,6 +19,7 @@ from klusterlet.plan.managed import managed_set
 
 OURS = (names.CLEANUP_FINALIZER, names.HOSTED_FINALIZER)
 EVICT, ORPHAN, WAIT = "", "orphan", "wait"
+LONGEST_ATTEMPT = 120.0  # each request has a deadline, but a cluster could answer a list slowly for hours
 
 
 class Blocked(Exception):
@@ -93,10 +95,14 @@ async def _within_grace(turn: Pass, clean: Callable[[], Awaitable[object]]) -> N
     if policy == ORPHAN:
         return await _tell_what_is_left(turn, "the deletion policy is Orphan")
     try:
-        await clean()
+        async with asyncio.timeout(LONGEST_ATTEMPT):
+            await clean()
         return None
-    except (Blocked, KubeError) as error:
-        why = f"The managed cluster cannot be cleaned up: {error}"
+    except Superseded:
+        raise
+    except Exception as error:  # whatever the cause, the grace period must start
+        cause = error if isinstance(error, Blocked | KubeError) else f"an attempt ended in {type(error).__name__}"
+        why = f"The managed cluster cannot be cleaned up: {cause}"
     deadline = await _first_failure(turn) + turn.settings.eviction_grace
     skip = f"`klusterlet remove {turn.name} --orphan` skips it"
     if policy == WAIT:
