@@ -10,6 +10,7 @@ import time
 
 import aiohttp
 import psutil
+import structlog
 from yarl import URL
 
 from integration.bench.rig import each
@@ -93,11 +94,13 @@ async def memory(world, relay, count):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         await each(fleet, call)
         print(f"and an idle watch through each: {process.memory_info().rss / 2**20:.0f} MiB")
-    for task in tasks:
-        task.cancel()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
 
 async def main(options):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     async with Sandbox() as sandbox:
         await (world := await World.build(sandbox)).begin()

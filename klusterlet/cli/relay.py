@@ -58,7 +58,7 @@ def serve(
     options = Options(public_listen, proxy_listen, listen, certificate, front_door, notice)
     endpoint, variables = service.home_endpoint(kubeconfig), service.proxy_environment()
     try:
-        service.serve(lambda stop: run(options, endpoint, variables, stop), log_level)
+        service.serve(lambda stop: run(options, endpoint, variables, stop), log_level, tls_buffer=2**14)
     except KubeError as error:
         fix = f"the relay needs the namespace {NAMESPACE}, and the Role that the chart gives it there"
         raise click.ClickException(f"the management cluster: {error}; {fix}") from None

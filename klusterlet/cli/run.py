@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--token-lifetime", type=DURATION, help="Of the agents' tokens.  [default: 30d]")
 @click.option("--eviction-grace", type=DURATION, help="How long a deletion waits for a lost cluster.  [default: 5m]")
 @click.option("--rollout-interval", type=DURATION, help="Between clusters that a new operator rolls.  [default: 1s]")
-@click.option("--workers", type=int, help="Klusterlets served at a time.  [default: 24]")
+@click.option("--workers", type=int, help="Klusterlets served at a time.  [default: 48]")
 @click.option("--kube-api-qps", type=float, help="Requests a second to the management cluster.  [default: no cap]")
 @click.option("--kube-api-burst", type=int, help="Requests allowed above that rate.  [default: 100]")
 @click.option("--shard-index", type=int, help="Which part of the fleet to serve, from 0.")
@@ -40,7 +40,7 @@ def run(kubeconfig: Path | None, listen: tuple[str, int], log_level: str, **flag
     settings = settings_from(flags | {"namespace": flags["namespace"] or own_namespace()})
     endpoint = home_endpoint(kubeconfig)
     try:
-        serve(lambda stop: operate(settings, endpoint, listen, stop), log_level)
+        serve(lambda stop: operate(settings, endpoint, listen, stop), log_level, tls_buffer=2**12)
     except NotServed:
         fix = "install it with `kubectl apply -f manifests/crd.yaml`"
         raise click.ClickException(f"{endpoint.server} has no Klusterlet CRD; {fix}") from None

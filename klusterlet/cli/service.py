@@ -22,8 +22,13 @@ from klusterlet.kube.kubeconfig import KubeconfigError
 from klusterlet.kube.proxy import parse_proxy, proxy_variables
 
 
-def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level: str) -> None:
-    """Run `work` with an event that is set on SIGTERM or Ctrl-C."""
+def serve(
+    work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level: str, *, tls_buffer: int = 2**18
+) -> None:
+    """Run `work` with an event that is set on SIGTERM or Ctrl-C.
+
+    asyncio gives every TLS connection `tls_buffer` bytes, which buy throughput, and add up over thousands.
+    """
 
     async def main() -> None:
         stop = asyncio.Event()
@@ -34,6 +39,7 @@ def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level:
         await work(stop)
 
     _configure_logs(log_level)
+    sslproto.SSLProtocol.max_size = tls_buffer
     try:
         asyncio.run(main())
     except OSError as error:
@@ -43,8 +49,6 @@ def serve(work: Callable[[asyncio.Event], Coroutine[Any, Any, None]], log_level:
 def _size_for_a_fleet() -> None:
     with contextlib.suppress(ValueError):  # it needs more sockets than the usual soft limit of 1,024
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    # asyncio gives every TLS connection a buffer of this size, 256 KiB by default, and there are thousands.
-    sslproto.SSLProtocol.max_size = 2**14
     # A request makes hundreds of short-lived objects, and by default every 700 start a collection.
     gc.set_threshold(20_000)
     # Host names are looked up in threads, and a few that hang must not make every other cluster wait.

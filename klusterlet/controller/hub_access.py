@@ -22,7 +22,7 @@ from klusterlet.plan.inputs import Inputs
 HEALTHY_EVERY = 40.0  # with a deadline of 8 s on each of the two Secrets, a dead hub shows within 60 s
 EAGER_TRIES, EAGER_EVERY = 6, 0.5  # the hub's permissions may land a moment after its Secret
 LONGEST_WAIT = 25.0
-_LIMITS = Limits("hub", connections=8, reply_bytes=2**16)
+_LIMITS = Limits("hub", connections=8, keep_idle=HEALTHY_EVERY + 5, reply_bytes=2**16)
 _CLUSTERS, _WORKS = "cluster.open-cluster-management.io", "work.open-cluster-management.io"
 
 

@@ -27,7 +27,7 @@ class Settings(BaseModel):
     token_lifetime: Annotated[float, Field(ge=SHORTEST_TOKEN, le=2**32)] = 30 * DAY
     eviction_grace: float = 300.0
     rollout_interval: float = 1.0
-    workers: Annotated[int, Field(ge=1, le=1024)] = 24
+    workers: Annotated[int, Field(ge=1, le=1024)] = 48
     kube_api_qps: Annotated[float, Field(ge=0)] = 0.0
     kube_api_burst: Annotated[int, Field(ge=0)] = 100
     shard_index: Annotated[int, Field(ge=0)] = 0

@@ -35,6 +35,7 @@ class Limits:
 
     role: str = "managed"
     connections: int = 5  # reads in flight, and as many writes; watches are extra
+    keep_idle: float = 25.0  # just over the time between probes, which then keep one connection and no more
     read_deadline: float = 8.0
     write_deadline: float = 35.0  # a write may wait for an admission webhook, which gets up to 30 s
     reply_bytes: int = 4 * 2**20
@@ -48,7 +49,17 @@ class Limits:
 
 
 STRANGER = Limits()
-TRUSTED = Limits("management", 32, 60.0, 35.0, 2**30, 500, 2**20, 2**40, watch_life=50.0)
+TRUSTED = Limits(
+    "management",
+    connections=32,
+    keep_idle=60.0,
+    read_deadline=60.0,
+    reply_bytes=2**30,
+    page=500,
+    pages=2**20,
+    watch_bytes_a_second=2**40,
+    watch_life=50.0,
+)
 
 
 def _is_write(method: str, path: str) -> bool:
@@ -91,7 +102,7 @@ class Client:
     ) -> None:
         """`fence` is called just before each write, and raises to stop it."""
         self.endpoint, self.server, self._limits, self._fence = endpoint, endpoint.server, limits, fence
-        self._transport = Transport(endpoint, proxy, aliases or {})
+        self._transport = Transport(endpoint, proxy, aliases or {}, limits.keep_idle)
         # Apart, so that writes that hang never hold up the read that finds out why.
         self._slots = {writing: asyncio.Semaphore(limits.connections) for writing in (True, False)}
         self._deadlines: set[asyncio.Timeout] = set()

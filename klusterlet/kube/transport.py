@@ -17,7 +17,6 @@ from klusterlet import __version__
 from klusterlet.kube.endpoint import Endpoint
 from klusterlet.kube.errors import Dropped, KubeError, ProxyError, ServerError, TLSError, Unreachable
 
-KEEP_IDLE = 60.0  # seconds; API servers close an idle connection at 90
 _SOCKS_FAILURES = (python_socks.ProxyError, python_socks.ProxyConnectionError, python_socks.ProxyTimeoutError)
 FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, *_SOCKS_FAILURES)
 
@@ -25,11 +24,11 @@ FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, *_SO
 class Transport(RESTClientObject):
     """The library's own constructor wants keys in files, follows redirects, reads `.netrc` and knows no SOCKS."""
 
-    def __init__(self, endpoint: Endpoint, proxy: URL | None, aliases: Mapping[str, str]) -> None:
+    def __init__(self, endpoint: Endpoint, proxy: URL | None, aliases: Mapping[str, str], keep_idle: float) -> None:
         self._server, self._via = endpoint.server, proxy
         self.server_hostname = endpoint.server_name
         self.proxy, self.proxy_headers = "", {}
-        options: dict[str, Any] = {"ssl": endpoint.tls(), "limit": 0, "keepalive_timeout": KEEP_IDLE}
+        options: dict[str, Any] = {"ssl": endpoint.tls(), "limit": 0, "keepalive_timeout": keep_idle}
         if proxy and proxy.scheme.startswith("socks"):
             connector: aiohttp.TCPConnector = _SocksConnector(proxy, **options)
         else:
