@@ -8,7 +8,7 @@ from integration.tools import run, until
 from klusterlet.api import kinds
 from klusterlet.api import status as st
 from klusterlet.api.kinds import Key
-from klusterlet.cli.api import Api
+from klusterlet.cli.common.api import Api
 
 NAME = "journey"
 BINDING = Key(kinds.CLUSTER_ROLE_BINDING, "", f"open-cluster-management:{NAME}-work:agent")

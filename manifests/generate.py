@@ -8,7 +8,7 @@ from pathlib import Path
 from klusterlet.api import names
 from klusterlet.api.crds import klusterlet_crd
 from klusterlet.api.kinds import NAMESPACE, Key
-from klusterlet.cli.output import as_yaml
+from klusterlet.cli.common.output import as_yaml
 from klusterlet.plan.credential import access_objects
 from klusterlet.sandbox.binaries import programs
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from klusterlet.cli import COMMANDS
 from klusterlet.cli import klusterlet as root
-from klusterlet.cli.output import as_yaml, table
+from klusterlet.cli.common.output import as_yaml, table
 from tests.specs import klusterlet
 
 PULL_SECRET = """

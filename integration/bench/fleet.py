@@ -14,7 +14,7 @@ from integration.tools import run
 from klusterlet.api import names
 from klusterlet.api.kinds import CRD, KLUSTERLET, Key, secret_data
 from klusterlet.api.status import CONNECTED
-from klusterlet.cli.output import table
+from klusterlet.cli.common.output import table
 from klusterlet.plan.inputs import Facts
 from klusterlet.plan.items import Side
 from klusterlet.plan.layout import layout_of

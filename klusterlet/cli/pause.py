@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from klusterlet.api import names
-from klusterlet.cli.options import cluster_options, name_argument
+from klusterlet.cli.common.target import cluster_options, name_argument
 
 
 @click.command()
@@ -19,7 +19,7 @@ def pause(name: str, kubeconfig: Path | None, context: str | None) -> None:
 
 def set_paused(name: str, kubeconfig: Path | None, context: str | None, value: str | None) -> None:
     from klusterlet.api.kinds import key_of
-    from klusterlet.cli.api import management
+    from klusterlet.cli.common.api import management
 
     with management(kubeconfig, context) as api:
         api.annotate(key_of(api.klusterlet(name)), names.PAUSED, value)

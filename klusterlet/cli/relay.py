@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from klusterlet import __version__
-from klusterlet.cli.options import ADDRESS, FILE, service_options
+from klusterlet.cli.common.options import ADDRESS, FILE, service_options
 
 Address = tuple[str, int]
 EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -45,7 +45,7 @@ def serve(
     log_level: str,
 ) -> None:
     """Take the agents' connections, on the management cluster, and offer them to callers as an HTTP proxy."""
-    from klusterlet.cli import service
+    from klusterlet.cli.common import service
     from klusterlet.kube.errors import KubeError
     from klusterlet.relay.records import NAMESPACE, Notice
     from klusterlet.relay.server import Options, run
@@ -82,7 +82,7 @@ def agent(
 ) -> None:
     """Dial the relay from beside a managed cluster's API server, through HTTPS_PROXY if that is set."""
     from klusterlet.api.names import is_dns_label
-    from klusterlet.cli import service
+    from klusterlet.cli.common import service
     from klusterlet.kube.proxy import choose_proxy
     from klusterlet.relay.agent import Agent
 

@@ -8,11 +8,12 @@ import click
 
 from klusterlet.api import names
 from klusterlet.api.kinds import Obj, annotations_of, key_of
-from klusterlet.cli.options import DURATION, cluster_options, name_argument
+from klusterlet.cli.common.options import DURATION
+from klusterlet.cli.common.target import cluster_options, name_argument
 from klusterlet.plan.layout import layout_of
 
 if TYPE_CHECKING:
-    from klusterlet.cli.api import Api
+    from klusterlet.cli.common.api import Api
 
 
 @click.command()
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 @cluster_options()
 def remove(name: str, orphan: bool, yes: bool, timeout: float, kubeconfig: Path | None, context: str | None) -> None:
     """Delete a Klusterlet, and wait until it has gone."""
-    from klusterlet.cli.api import management
+    from klusterlet.cli.common.api import management
 
     with management(kubeconfig, context) as api:
         klusterlet = api.klusterlet(name)
@@ -62,8 +63,8 @@ def _what_goes(klusterlet: Obj, server: str, orphan: bool) -> str:
 def _delete(api: "Api", klusterlet: Obj, timeout: float) -> None:
     import contextlib
 
-    from klusterlet.cli.output import marked
-    from klusterlet.cli.progress import poll, ready_of
+    from klusterlet.cli.common.output import marked
+    from klusterlet.cli.common.progress import poll, ready_of
     from klusterlet.kube.errors import NotFound
 
     name, uid, said = klusterlet["metadata"]["name"], klusterlet["metadata"]["uid"], ""

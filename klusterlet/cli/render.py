@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import click
 
 from klusterlet.api.kinds import CONFIG_MAP, KLUSTERLET, SECRET, Key, Obj, key_of, secret_data
-from klusterlet.cli.options import plan_options
+from klusterlet.cli.common.options import plan_options
 from klusterlet.cli.run import settings_from
 
 _READ = (KLUSTERLET.name, SECRET.name, CONFIG_MAP.name)
@@ -21,7 +21,7 @@ def render(file: BinaryIO, side: str | None, **flags: Any) -> None:
 
     Secrets and ConfigMaps in the same file, such as the pull secret, are taken to exist. No Secret's data is printed.
     """
-    from klusterlet.cli.output import as_yaml
+    from klusterlet.cli.common.output import as_yaml
     from klusterlet.controller.observe import facts_of
     from klusterlet.plan.layout import SpecError
     from klusterlet.plan.plan import plan

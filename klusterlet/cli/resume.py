@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from klusterlet.cli.options import cluster_options, name_argument
+from klusterlet.cli.common.target import cluster_options, name_argument
 from klusterlet.cli.pause import set_paused
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from klusterlet.cli.options import DURATION, FILE, plan_options, service_options, switch
+from klusterlet.cli.common.options import DURATION, FILE, plan_options, service_options, switch
 
 if TYPE_CHECKING:
     from klusterlet.controller.settings import Settings
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--leader-election-retry-period", type=DURATION, help="[default: 2s]")
 def run(kubeconfig: Path | None, listen: tuple[str, int], log_level: str, **flags: Any) -> None:
     """Run the operator."""
-    from klusterlet.cli.service import home_endpoint, serve
+    from klusterlet.cli.common.service import home_endpoint, serve
     from klusterlet.controller.process import operate
     from klusterlet.kube.errors import Forbidden, KubeError, NotFound, NotServed
     from klusterlet.kube.incluster import own_namespace
@@ -58,7 +58,7 @@ def settings_from(flags: dict[str, Any]) -> "Settings":
     from pydantic import ValidationError
 
     from klusterlet.api.schema import first_fault
-    from klusterlet.cli.service import proxy_environment
+    from klusterlet.cli.common.service import proxy_environment
     from klusterlet.controller.settings import Settings
 
     try:

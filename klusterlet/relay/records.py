@@ -72,8 +72,8 @@ class Notice(NamedTuple):
     agent_image: str
 
     @classmethod
-    def of(cls, config_map: Obj) -> Self:
-        return cls(*(config_map.get("data", {}).get(key, "") for key in _NOTICE_KEYS))
+    def of(cls, config_map: Obj | None) -> Self | None:
+        return cls(*(config_map.get("data", {}).get(key, "") for key in _NOTICE_KEYS)) if config_map else None
 
     def config_map(self) -> Obj:
         return NOTICE.new(data=dict(zip(_NOTICE_KEYS, self, strict=True)))

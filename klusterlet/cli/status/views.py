@@ -9,9 +9,9 @@ from klusterlet.api import names
 from klusterlet.api import status as st
 from klusterlet.api.kinds import Key, Obj, secret_files
 from klusterlet.api.times import format_time, parse_time
-from klusterlet.cli.api import Api
-from klusterlet.cli.output import COLOURS, age, marked, span, table
-from klusterlet.cli.progress import ready_of
+from klusterlet.cli.common.api import Api
+from klusterlet.cli.common.output import COLOURS, age, marked, span, table
+from klusterlet.cli.common.progress import ready_of
 from klusterlet.kube.errors import Forbidden
 from klusterlet.plan.layout import Layout, layout_of
 
@@ -88,7 +88,7 @@ def _credentials(api: Api, layout: Layout) -> list[Obj]:
 
 
 def _objects(api: Api, klusterlet: Obj) -> dict[str, list[str]]:
-    from klusterlet.cli.installation import plan_as_installed
+    from klusterlet.cli.common.installation import plan_as_installed
     from klusterlet.plan.items import Side
     from klusterlet.plan.layout import SpecError
 

@@ -12,7 +12,7 @@ import click
 import orjson
 
 from klusterlet.api.kinds import Obj
-from klusterlet.cli.output import as_yaml
+from klusterlet.cli.common.output import as_yaml
 
 State = dict[str, Obj]
 Lines = Callable[[Any], list[str]]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from klusterlet.api.kinds import KLUSTERLET, Key, Obj
 from klusterlet.api.status import READY, Verdict, verdicts_of
-from klusterlet.cli.api import Api
+from klusterlet.cli.common.api import Api
 
 
 def poll(api: Api, name: str, seconds: float) -> Iterator[Obj | None]:

@@ -8,7 +8,7 @@ import click
 from klusterlet.api import names
 from klusterlet.api import status as st
 from klusterlet.api.kinds import CRD, KLUSTERLET, SECRET, Key, is_terminating, secret_data
-from klusterlet.cli.output import marked
+from klusterlet.cli.common.output import marked
 from klusterlet.kube.tasks import race
 from klusterlet.plan.inputs import Facts
 from klusterlet.plan.items import Side

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from klusterlet.api import names
-from klusterlet.cli.options import cluster_options, name_argument
+from klusterlet.cli.common.target import cluster_options, name_argument
 
 
 @click.command()
@@ -16,9 +16,9 @@ def doctor(name: str, namespace: str, kubeconfig: Path | None, context: str | No
     """Test each link from the operator to the hub, and say how to mend the broken ones. It changes nothing."""
     import asyncio
 
-    from klusterlet.cli.api import management
-    from klusterlet.cli.chain import Chain
-    from klusterlet.cli.findings import show
+    from klusterlet.cli.common.api import management
+    from klusterlet.cli.doctor.chain import Chain
+    from klusterlet.cli.doctor.findings import show
 
     if not names.is_dns_label(namespace):
         raise click.BadParameter("it is not the name of a namespace.", param_hint="--namespace")

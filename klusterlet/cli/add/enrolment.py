@@ -10,13 +10,13 @@ import click
 from klusterlet.api import names
 from klusterlet.api import status as st
 from klusterlet.api.kinds import KLUSTERLET, NAMESPACE, SECRET, Key, Obj, is_terminating, key_of, secret_data
-from klusterlet.cli import via_relay
-from klusterlet.cli.access import client_for, listing, missing_permissions
-from klusterlet.cli.account import dedicated_account
-from klusterlet.cli.api import Api
-from klusterlet.cli.output import as_yaml, marked
-from klusterlet.cli.progress import poll, ready_of
-from klusterlet.cli.service import proxy_environment
+from klusterlet.cli.add.account import dedicated_account
+from klusterlet.cli.add.route import route_of
+from klusterlet.cli.common.access import client_for, listing, missing_permissions
+from klusterlet.cli.common.api import Api
+from klusterlet.cli.common.output import as_yaml, marked
+from klusterlet.cli.common.progress import poll, ready_of
+from klusterlet.cli.common.service import proxy_environment
 from klusterlet.controller.hub_access import Access
 from klusterlet.controller.readiness import REMEDIES
 from klusterlet.kube import kubeconfig
@@ -68,7 +68,7 @@ class Enrolment:
         if existing and not layout_of(existing).hosted:
             raise click.ClickException(f"{key} exists and is not hosted; choose another name")
         self._need(lambda secret: api.get(Key(SECRET, self.name, secret)) is not None)
-        route = via_relay.route(api, self.name, self._managed, wanted=self.via_relay) if self._managed else None
+        route = route_of(api, self.name, self._managed, wanted=self.via_relay) if self._managed else None
         self._prepare(routed=route is not None)
         if route and self._managed:
             self._managed = route.leading_to(self._managed)

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from klusterlet.cli.options import DURATION, FILE, cluster_options, name_argument
+from klusterlet.cli.common.options import DURATION, FILE
+from klusterlet.cli.common.target import cluster_options, name_argument
 
 
 @click.command()
@@ -23,9 +24,9 @@ from klusterlet.cli.options import DURATION, FILE, cluster_options, name_argumen
 @cluster_options()
 def add(dry_run: bool, wait: bool, timeout: float, kubeconfig: Path | None, context: str | None, **flags: Any) -> None:
     """Add a hosted cluster. Run it again, with either kubeconfig or both, to replace its credentials."""
-    from klusterlet.cli.api import management
-    from klusterlet.cli.enrolment import Enrolment, wait_until_ready
-    from klusterlet.cli.output import as_yaml
+    from klusterlet.cli.add.enrolment import Enrolment, wait_until_ready
+    from klusterlet.cli.common.api import management
+    from klusterlet.cli.common.output import as_yaml
 
     if dry_run and (wait or flags["via_relay"]):
         raise click.UsageError("--dry-run contacts no cluster, so it cannot go with --wait or --via-relay.")

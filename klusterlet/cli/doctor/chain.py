@@ -8,13 +8,13 @@ from klusterlet.api import names
 from klusterlet.api import status as st
 from klusterlet.api.kinds import DEPLOYMENT, LEASE, Key, Obj, is_terminating
 from klusterlet.api.times import parse_time
-from klusterlet.cli.access import listing
-from klusterlet.cli.api import Api
-from klusterlet.cli.findings import Finding
-from klusterlet.cli.installation import operator_deployment, plan_as_installed
-from klusterlet.cli.managed_links import ManagedLinks, drift_of
-from klusterlet.cli.progress import ready_of
-from klusterlet.cli.service import proxy_environment
+from klusterlet.cli.common.access import listing
+from klusterlet.cli.common.api import Api
+from klusterlet.cli.common.installation import operator_deployment, plan_as_installed
+from klusterlet.cli.common.progress import ready_of
+from klusterlet.cli.common.service import proxy_environment
+from klusterlet.cli.doctor.findings import Finding
+from klusterlet.cli.doctor.managed_links import ManagedLinks, drift_of
 from klusterlet.controller.hub import degraded
 from klusterlet.controller.hub_access import Access, agent_access, bootstrap_access
 from klusterlet.controller.observe import is_paused

@@ -1,19 +1,16 @@
-"""What `add` and `doctor` do for a cluster that is reached through the relay."""
+"""Setting a cluster up behind the relay."""
 
 import dataclasses
 import secrets
 from dataclasses import dataclass
 
-import aiohttp
 import click
 from yarl import URL
 
 from klusterlet.api.kinds import KLUSTERLET, Obj, secret_files
-from klusterlet.cli.api import Api
-from klusterlet.cli.findings import Finding
+from klusterlet.cli.common.api import Api
 from klusterlet.kube.endpoint import Endpoint
 from klusterlet.kube.errors import Forbidden
-from klusterlet.kube.proxy import parse_proxy
 from klusterlet.relay.manifest import agent_manifest
 from klusterlet.relay.records import NOTICE, Notice, Record, record_key
 
@@ -42,12 +39,7 @@ class Route:
         return agent_manifest(self.name, self.agent_token, self.notice)
 
 
-def _notice(api: Api) -> Notice | None:
-    found = api.get(NOTICE)
-    return Notice.of(found) if found else None
-
-
-def route(api: Api, name: str, endpoint: Endpoint, *, wanted: bool) -> Route | None:
+def route_of(api: Api, name: str, endpoint: Endpoint, *, wanted: bool) -> Route | None:
     """A cluster that is already behind the relay stays there, with its tokens, when its credential is replaced."""
     try:
         existing = api.get(record_key(name))
@@ -57,7 +49,7 @@ def route(api: Api, name: str, endpoint: Endpoint, *, wanted: bool) -> Route | N
         return None
     if not wanted and existing is None:
         return None
-    if (notice := _notice(api)) is None:
+    if (notice := Notice.of(api.get(NOTICE))) is None:
         raise click.ClickException(f"there is no relay: {NOTICE} is missing; install the chart with relay.enabled=true")
     if not endpoint.server.startswith("https://"):
         raise click.ClickException("the relay carries only TLS, so the managed kubeconfig's server must be https")
@@ -65,34 +57,3 @@ def route(api: Api, name: str, endpoint: Endpoint, *, wanted: bool) -> Route | N
     kept = (files.get(f"{role}-token", b"").decode(errors="replace").strip() for role in ("agent", "caller"))
     agent, caller = (token or secrets.token_urlsafe(32) for token in kept)
     return Route(name, notice, agent, caller)
-
-
-async def tunnel_finding(api: Api, name: str, endpoint: Endpoint) -> Finding | None:
-    """None unless the kubeconfig's proxy is the relay."""
-    try:
-        proxy, notice = parse_proxy(endpoint.proxy_url), _notice(api) if endpoint.proxy_url else None
-        if not proxy or not notice or proxy.with_user(None) != parse_proxy(notice.proxy_url):
-            return None
-        record = Record.of(api.get(record_key(name)))
-    except Forbidden:
-        return None
-    again = f"klusterlet add {name} --managed-kubeconfig FILE --via-relay"
-    if record is None or record.caller_token != proxy.password:
-        return Finding("tunnel", False, f"{record_key(name)} is missing or does not match the kubeconfig", again)
-    try:
-        if await _is_connected(name, notice, record):
-            return Finding("tunnel", True, f"the cluster's relay agent is connected to {notice.public_url}")
-    except (aiohttp.ClientError, OSError):
-        fix = f"look at `kubectl -n {NOTICE.namespace} logs deployment/klusterlet-relay`, and at what leads to it"
-        return Finding("tunnel", False, f"no good answer from the relay at {notice.public_url}", fix)
-    fix = f"have the cluster's owner apply the manifest from `{again}`, and look at that pod's log"
-    return Finding("tunnel", False, f"the cluster's relay agent is not connected to {notice.public_url}", fix)
-
-
-async def _is_connected(name: str, notice: Notice, record: Record) -> bool:
-    headers, tls = {"Authorization": f"Bearer {record.caller_token}"}, Endpoint("", notice.ca.encode()).tls()
-    async with (
-        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(8), raise_for_status=True, trust_env=True) as http,
-        http.get(f"{notice.public_url}/tunnels/{name}", headers=headers, ssl=tls, allow_redirects=False) as reply,
-    ):
-        return bool((await reply.json())["connected"])

@@ -60,32 +60,9 @@ def plan_options() -> Callable[[F], F]:
     )
 
 
-def cluster_options() -> Callable[[F], F]:
-    """For commands that act for a person."""
-    return together(
-        click.option("--kubeconfig", type=FILE, help="The management cluster's.  [default: as for kubectl]"),
-        click.option("--context", help="The context in it.  [default: the current one]"),
-    )
-
-
 def service_options(listen: str) -> Callable[[F], F]:
     """For commands that run until they are stopped."""
     return together(
         click.option("--listen", type=ADDRESS, default=listen, show_default=True, help="For the probes and metrics."),
         click.option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info", show_default=True),
     )
-
-
-def name_argument(*, required: bool = True) -> Callable[[F], F]:
-    return click.argument("name", required=required, shell_complete=_klusterlet_names)
-
-
-def _klusterlet_names(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
-    from klusterlet.api.kinds import KLUSTERLET
-    from klusterlet.cli.api import management
-
-    try:
-        with management(ctx.params.get("kubeconfig"), ctx.params.get("context")) as api:
-            return [name for name in next(api.watch(KLUSTERLET)) if name.startswith(incomplete)]
-    except click.ClickException:
-        return []

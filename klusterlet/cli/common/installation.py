@@ -6,7 +6,7 @@ import click
 
 from klusterlet.api import names
 from klusterlet.api.kinds import DEPLOYMENT, Key, Obj
-from klusterlet.cli.api import Api
+from klusterlet.cli.common.api import Api
 from klusterlet.cli.run import run
 from klusterlet.controller.observe import facts_of
 from klusterlet.controller.settings import Settings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from klusterlet.cli.options import cluster_options, name_argument
+from klusterlet.cli.common.target import cluster_options, name_argument
 
 
 @click.command()
@@ -16,9 +16,9 @@ from klusterlet.cli.options import cluster_options, name_argument
 def status(name: str | None, watch: bool, output: str | None, kubeconfig: Path | None, context: str | None) -> None:
     """Show the fleet with the unhealthy first, or one cluster in detail."""
     from klusterlet.api.kinds import KLUSTERLET
-    from klusterlet.cli import views
-    from klusterlet.cli.api import management
-    from klusterlet.cli.screen import follow, formatted
+    from klusterlet.cli.common.api import management
+    from klusterlet.cli.status import views
+    from klusterlet.cli.status.screen import follow, formatted
 
     with management(kubeconfig, context) as api:
         if name:

@@ -3,7 +3,7 @@
 import itertools
 
 from klusterlet.api.kinds import ACCESS_REVIEW
-from klusterlet.cli.service import proxy_environment
+from klusterlet.cli.common.service import proxy_environment
 from klusterlet.controller.hub_access import may
 from klusterlet.kube.client import Client, Limits
 from klusterlet.kube.endpoint import Endpoint

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from klusterlet.cli.output import marked
+from klusterlet.cli.common.output import marked
 
 _MARKS = {True: "ok  ", False: "FAIL", None: "skip"}
 _WIDTH = 13

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from klusterlet.api.kinds import Obj, is_terminating
 from klusterlet.api.status import Verdict
 from klusterlet.api.times import format_time
-from klusterlet.cli.access import client_for, listing, missing_permissions
-from klusterlet.cli.api import Api
-from klusterlet.cli.findings import Finding
-from klusterlet.cli.via_relay import tunnel_finding
+from klusterlet.cli.common.access import client_for, listing, missing_permissions
+from klusterlet.cli.common.api import Api
+from klusterlet.cli.doctor.findings import Finding
+from klusterlet.cli.doctor.tunnel import tunnel_finding
 from klusterlet.controller.connections import managed_endpoint, secret_key
 from klusterlet.controller.diff import desired
 from klusterlet.controller.readiness import REMEDIES
