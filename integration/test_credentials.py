@@ -1,5 +1,6 @@
 """The agents' tokens, and the kubeconfigs that the operator is given."""
 
+import asyncio
 import datetime
 import json
 
@@ -38,6 +39,16 @@ async def test_a_new_account_gets_a_new_token(world):
     layout = await world.onboard()
     before = await world.files(layout.minted_secret(WORK))
     await world.managed.client.delete(layout.account(WORK, layout.managed_namespace))
+    await token_changes(world, layout, before)
+
+
+async def test_a_token_that_its_secret_calls_expired_is_replaced(world):
+    layout = await world.onboard()
+    await world.quiet()
+    before = await world.files(layout.minted_secret(WORK))
+    await asyncio.sleep(1)  # older servers sign the same token twice within a second
+    patch = {"data": secret_data({"expiration": "2020-01-01T00:00:00Z"})}
+    await world.management.client.patch(layout.minted_secret(WORK), patch)
     await token_changes(world, layout, before)
 
 

@@ -31,7 +31,8 @@ def stored_token(secret: Obj | None, account_uid: str, lifetime: float) -> Token
     """The token in a minted Secret, due at half of the life that it was granted."""
     files = secret_files(secret or {})
     text = files.get("token", b"").decode(errors="replace")
-    expiry = token_time(text, "exp") or parse_time(files.get("expiration", b"").decode(errors="replace"))
+    ends = (token_time(text, "exp"), parse_time(files.get("expiration", b"").decode(errors="replace")))
+    expiry = min(filter(None, ends), default=None)
     if not text or not expiry or files.get("serviceaccount_uid", account_uid.encode()) != account_uid.encode():
         return None
     return Token(text, account_uid, expiry, ((token_time(text, "iat") or expiry - lifetime) + expiry) / 2)
@@ -55,15 +56,14 @@ class Tokens:
     def __init__(self, endpoint: Endpoint, lifetime: float) -> None:
         self._endpoint, self._lifetime = endpoint, lifetime
         self.trusted: dict[Key, Token] = {}
+        self._unstored: set[Key] = set()
 
     async def data(self, client: Client, account: Key, uid: str, secret: Obj | None) -> dict[str, str]:
         """What the account's minted Secret should hold, given what it holds now."""
-        token = self.trusted.get(account)
-        if token is None:
-            token = stored_token(secret, uid, self._lifetime)
-            token = token if token and time.time() < token.renewal and await is_accepted(client, token) else None
+        token = await self._current(client, account, stored_token(secret, uid, self._lifetime))
         if token is None or token.account_uid != uid or time.time() >= token.renewal:
             token = await self._mint(client, account, uid)
+            self._unstored.add(account)
         self.trusted[account] = token
         return secret_data(
             {
@@ -76,12 +76,23 @@ class Tokens:
             }
         )
 
+    async def _current(self, client: Client, account: Key, stored: Token | None) -> Token | None:
+        """The Secret has the last word, but a failure to write it must not mint a token on each retry."""
+        known = self.trusted.get(account)
+        if known and stored and (known.text, known.expiry) == (stored.text, stored.expiry):
+            self._unstored.discard(account)
+            return known
+        if known and account in self._unstored:
+            return known
+        return stored if stored and time.time() < stored.renewal and await is_accepted(client, stored) else None
+
     async def _mint(self, client: Client, account: Key, uid: str) -> Token:
         answer = await client.review(f"{account.path}/token", {"expirationSeconds": int(self._lifetime)})
         text, now = answer.get("token"), time.time()
         expiry = parse_time(str(answer.get("expirationTimestamp")))
         if not isinstance(text, str) or not 0 < len(text) <= MAX_TOKEN or not expiry:
             raise not_kubernetes(client.server)
+        expiry = int(min(expiry, token_time(text, "exp") or expiry))
         # Measured on the cluster's clock and counted on ours, so that a skew between them causes no storm of minting.
         granted = expiry - (token_time(text, "iat") or now)
         return Token(text, uid, expiry, now + max(granted, SHORTEST_TOKEN) / 2)

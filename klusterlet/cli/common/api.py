@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,7 @@ class Api:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise click.ClickException(f"{paths[0]} is not a kubeconfig") from None
         self._client, self.server = client.ApiClient(configuration), str(configuration.host)
+        self._client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls(configuration)
 
     def klusterlet(self, name: str) -> Obj:
         if (found := self.get(Key(KLUSTERLET, "", name)) if name else None) is None:
@@ -121,6 +123,15 @@ class Api:
         if reply.status >= 300:
             raise replies.refusal(reply.status, replies.decode(reply.data) or {}, self.server)
         return reply
+
+
+def _tls(configuration: client.Configuration) -> ssl.SSLContext:
+    """From Python 3.13 the default refuses old certificates that kubectl takes. The client adds its files to this."""
+    checks = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
+    context = urllib3.util.create_urllib3_context(cert_reqs=checks, verify_flags=ssl.VERIFY_X509_PARTIAL_CHAIN)
+    if not configuration.ssl_ca_cert:
+        context.load_default_certs()
+    return context
 
 
 def _merged(paths: list[Path]) -> Obj:
