@@ -8,6 +8,8 @@ from integration.world import PULL_SECRET, fresh_name, gates, key, put
 from klusterlet.api.kinds import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, Key, secret_data
 from klusterlet.kube.errors import NotFound
 from klusterlet.plan.items import Side
+from klusterlet.sandbox.process import until
+from klusterlet.sandbox.sandbox import serves_klusterlets
 
 MOST = 10
 
@@ -107,3 +109,4 @@ class Chaos:
         cluster.api_server.kill()
         await cluster.start_api_server()
         await self.mend_links()
+        await until(lambda: serves_klusterlets(self.world.management), 60, "the Klusterlet CRD")

@@ -52,14 +52,14 @@ class Sandbox:
         cluster = await self.cluster("management", *flags, controllers=controllers)
         await cluster.client.create(klusterlet_crd())
         await cluster.client.create(Key(NAMESPACE, "", names.OPERATOR_NAMESPACE).new())
-
-        async def is_served() -> bool:
-            with contextlib.suppress(KubeError):
-                return bool(await cluster.client.request("GET", KLUSTERLET.path()))
-            return False
-
-        await until(is_served, 60, "the Klusterlet CRD")
+        await until(lambda: serves_klusterlets(cluster), 60, "the Klusterlet CRD")
         return cluster
+
+
+async def serves_klusterlets(cluster: Cluster) -> bool:
+    with contextlib.suppress(KubeError):
+        return bool(await cluster.client.request("GET", KLUSTERLET.path()))
+    return False
 
 
 def _scratch_parent() -> Path | None:
