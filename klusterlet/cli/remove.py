@@ -48,12 +48,14 @@ def _is_confirmed(name: str) -> bool:
 
 def _what_goes(klusterlet: Obj, server: str, orphan: bool) -> str:
     layout = layout_of(klusterlet)
-    there = f"the agents' accounts and permissions, and the namespace {layout.managed_namespace} if no other uses it"
+    there = (
+        f"the agents' accounts and permissions,\n    and the namespace {layout.managed_namespace} if no other uses it"
+    )
     return "\n".join(
         [
             f"Removing {layout.name} from {server} deletes",
-            f"  on the management cluster: its agents, their credentials, and the namespace {layout.agent_namespace}",
-            "    with the kubeconfig Secrets in it, unless anything else lives there",
+            "  on the management cluster: its agents and their credentials,",
+            f"    and the namespace {layout.agent_namespace} with its kubeconfigs, unless anything else lives there",
             f"  on the managed cluster: {'nothing' if orphan else there}",
             "Workloads and CRDs stay.",
         ]
@@ -74,5 +76,5 @@ def _delete(api: "Api", klusterlet: Obj, timeout: float) -> None:
         if found is None or found["metadata"]["uid"] != uid:
             return
         if said != (said := ready_of(found).message):
-            click.echo(marked(None, "...", said))
+            click.echo(marked(None, "..", said))
     raise click.ClickException(f"{name} has not gone yet, and its deletion goes on. {said}")

@@ -132,7 +132,7 @@ def _applied(outcome: Outcome, stored: Verdict | None, is_new: bool) -> Verdict 
         return Verdict(True, "KlusterletApplied", "Every object is in place")
     if outcome.paused or (stored and stored.holds and not is_new) or (not stored and not outcome.fault):
         return None
-    return Verdict(False, MANAGED_FAILED, "The managed cluster cannot be reached")
+    return Verdict(False, MANAGED_FAILED, "There is no working connection to the managed cluster")
 
 
 def _gates(plan: Plan) -> Verdict:

@@ -15,7 +15,12 @@ from klusterlet.cli.common.target import cluster_options, name_argument
 @click.option("--managed-context", default="", help="The context in it.  [default: the current one]")
 @click.option("--bootstrap-kubeconfig", type=FILE, help="With which the agents ask to join the hub.")
 @click.option("--bootstrap-context", default="", help="The context in it.  [default: the current one]")
-@click.option("--mode", type=click.Choice(["Hosted", "SingletonHosted"], False), help="[default: Hosted]")
+@click.option(
+    "--mode",
+    type=click.Choice(["Hosted", "SingletonHosted"], False),
+    metavar="MODE",
+    help="Hosted, the default, or SingletonHosted.",
+)
 @click.option("--via-relay", is_flag=True, help="Reach the cluster through the relay, and print its agent's manifest.")
 @click.option("--skip-checks", is_flag=True, help="Do not try the kubeconfigs, as when only the operator has a route.")
 @click.option("--dry-run", is_flag=True, help="Print the YAML, credentials included, and contact no cluster.")

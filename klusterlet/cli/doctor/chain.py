@@ -87,6 +87,8 @@ class Chain:
 
     def _drift(self, plan: Plan) -> Finding:
         """A Deployment depends on flags that we may not know, so it is held against what the operator recorded."""
+        if self._layout.hosted and names.HOSTED_FINALIZER not in self._klusterlet["metadata"].get("finalizers", ()):
+            return Finding("drift", None, "nothing is made until the operator has reached the managed cluster")
         items = [item for item in plan.items if item.side is Side.MANAGEMENT or not self._layout.hosted]
         recorded = {g["name"]: g["lastGeneration"] for g in self._klusterlet.get("status", {}).get("generations", ())}
         faults = []
@@ -135,7 +137,7 @@ class Chain:
         if reason.endswith("Error") and reported and reported.holds is False:
             step = "the operator last found the hub working, so the fault may be only on the way from this machine"
         elif step.startswith(verdict.message):
-            again = f"check the hub, or renew with `klusterlet add {self._layout.name} --bootstrap-kubeconfig FILE`"
+            again = f"check the hub, or give it a kubeconfig with `klusterlet add {self._layout.name} --bootstrap-kubeconfig FILE`"
             step = step.removeprefix(verdict.message).removeprefix(". ") or again
         return Finding("hub", False, verdict.message, step)
 
