@@ -12,11 +12,12 @@ from klusterlet.api import status as st
 from klusterlet.api.kinds import Key
 from klusterlet.controller.diff import desired
 from klusterlet.controller.tokens import is_accepted, stored_token
+from klusterlet.kube.client import TRUSTED
 from klusterlet.kube.tasks import race
 from klusterlet.plan.items import Side
 
 FAULTS, SEED = int(os.environ.get("CHAOS_FAULTS", "100")), int(os.environ.get("CHAOS_SEED", "1"))
-SETTLING = 90
+SETTLING, WATCHES = 90, 20
 
 
 async def faults_of(world, name):
@@ -67,7 +68,7 @@ async def bystanders(world):
 
 
 async def usage_at_rest(world, chaos):
-    """Memory and descriptors with a full fleet come and gone, once idle connections have had time to close."""
+    """With a full fleet come and gone: memory, and descriptors beside the bounded pool to the management cluster."""
     while len(chaos.live) < MOST:
         await chaos.create()
     await settles(world, chaos)
@@ -75,16 +76,9 @@ async def usage_at_rest(world, chaos):
         await chaos.delete()
     await settles(world, chaos)
     process = psutil.Process(world.operator.child.pid)
-
-    def descriptors():
-        pooled = [c for c in process.net_connections() if c.raddr and c.raddr.port == chaos.home_link.port]
-        return process.num_fds() - (len(pooled) if FAULTS < 1000 else 0)
-
-    def has_only_watches():
-        return sum(1 for c in process.net_connections() if c.raddr) <= 20
-
-    await until(lambda: FAULTS < 1000 or has_only_watches(), "idle connections closed", SETTLING)
-    return process.memory_info().rss / 2**20, descriptors()
+    pooled = [c for c in process.net_connections() if c.raddr and c.raddr.port == chaos.home_link.port]
+    assert len(pooled) <= 2 * TRUSTED.connections + WATCHES
+    return process.memory_info().rss / 2**20, process.num_fds() - len(pooled)
 
 
 async def test_a_fleet_survives(world):

@@ -137,7 +137,7 @@ class Chain:
         if reason.endswith("Error") and reported and reported.holds is False:
             step = "the operator last found the hub working, so the fault may be only on the way from this machine"
         elif step.startswith(verdict.message):
-            again = f"check the hub, or give it a kubeconfig with `klusterlet add {self._layout.name} --bootstrap-kubeconfig FILE`"
+            again = f"check the hub, or run `klusterlet add {self._layout.name} --bootstrap-kubeconfig FILE`"
             step = step.removeprefix(verdict.message).removeprefix(". ") or again
         return Finding("hub", False, verdict.message, step)
 
