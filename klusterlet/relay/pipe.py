@@ -42,11 +42,12 @@ async def pipe(
 
     async def inwards() -> None:
         async for message in socket:
-            if message.type is not aiohttp.WSMsgType.BINARY or not message.data:
+            if message.type is not aiohttp.WSMsgType.BINARY or not message.data or writer.is_closing():
                 return
             moved(len(message.data))
             writer.write(message.data)
-            await writer.drain()
+            if writer.transport.get_write_buffer_size():
+                await asyncio.wait_for(writer.drain(), 1.5 * HEARTBEAT)
 
     async def idle() -> None:
         while (left := last + IDLE - clock()) > 0:

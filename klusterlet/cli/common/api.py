@@ -3,6 +3,7 @@
 import contextlib
 import os
 import ssl
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,7 @@ class Api:
                     if event["type"] == "DELETED":
                         del found[changed]
                     yield found
+            time.sleep(1)  # a watch that keeps failing must not become a loop of lists
 
     def request(self, method: str, path: str, body: Obj | None = None, **query: str) -> Obj:
         try:

@@ -47,7 +47,7 @@ def detail(api: Api, klusterlets: dict[str, Obj]) -> Obj:
         "conditions": (klusterlet.get("status") or {}).get("conditions") or [],
         "agents": _agents(api, layout) if is_placed else [],
         "credentials": _credentials(api, layout) if is_placed else [],
-        "objects": _objects(api, klusterlet),
+        "objects": _objects(api, klusterlet) if (klusterlet.get("status") or {}).get("relatedResources") else {},
     }
 
 
