@@ -172,3 +172,13 @@ async def test_a_quiet_watch_ends_well_and_a_swallowed_one_does_not(world):
         link.stall()
         with pytest.raises(Unreachable):
             await watching
+
+
+async def test_a_cluster_that_stays_down_costs_one_socket_a_try(world):
+    link = await world.link()
+    await world.create(changes={"server": link.url, "token": "wrong"})
+    await world.reports(st.CONNECTED, False)
+    before = link.accepted
+    await until(lambda: link.accepted > before)
+    await asyncio.sleep(0.3)
+    assert link.accepted == before + 1

@@ -89,6 +89,8 @@ class Connection:
         return not_kubernetes(self.endpoint.server)
 
     async def _serve(self, cache: Cache) -> None:
+        if self.fault:  # one socket finds out whether it is still down, and a whole fleet may be
+            await cache.client.get(self.polled[0])
         mine = f"{names.OWNER_LABEL}={self._name}"
         informers = [
             Informer(cache, kind, labels=mine, on_error=lambda error: self.doubt(), capacity=CAPACITY)

@@ -51,7 +51,7 @@ def _size_for_a_fleet() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     # A request makes hundreds of short-lived objects, and by default every 700 start a collection.
     # The older generations come round sooner in turn, or closed connections would linger in their thousands.
-    gc.set_threshold(20_000, 1, 1)
+    gc.set_threshold(20_000, 4, 4)
     # Host names are looked up in threads, and a few that hang must not make every other cluster wait.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))
 
