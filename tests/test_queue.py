@@ -6,6 +6,7 @@ import looptime
 import pytest
 
 from klusterlet.controller.pacing import Pacer
+from klusterlet.kube.limits import turn
 from klusterlet.kube.queue import WorkQueue
 from klusterlet.kube.tasks import Tasks, race
 
@@ -98,3 +99,18 @@ def test_the_pacer_lets_one_inherited_cluster_roll_each_interval():
         return woken
 
     assert play(scene) == [("a", 0), ("b", 2), ("c", 4)]
+
+
+def test_turns_are_few_at_a_time_and_a_slow_holder_loses_its_place():
+    async def scene():
+        places, began = asyncio.Semaphore(1), []
+
+        async def hold(seconds):
+            async with turn(places, patience=4):
+                began.append(asyncio.get_running_loop().time())
+                await asyncio.sleep(seconds)
+
+        await race(map(hold, (1, 5, 3, 1)))
+        return began
+
+    assert play(scene) == [0, 1, 5, 8]

@@ -1,6 +1,7 @@
 """One managed cluster: its client, its cache and its health, kept by a task of their own."""
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -15,7 +16,7 @@ from klusterlet.kube.client import Client
 from klusterlet.kube.endpoint import Endpoint
 from klusterlet.kube.errors import KubeError
 from klusterlet.kube.informer import Informer
-from klusterlet.kube.limits import backoff, jitter
+from klusterlet.kube.limits import backoff, jitter, turn
 from klusterlet.kube.replies import not_kubernetes
 from klusterlet.kube.tasks import pause, race
 
@@ -39,13 +40,14 @@ class Connection:
         *,
         wake: Callable[[], None],
         fence: Callable[[], None],
+        returns: asyncio.Semaphore,
     ) -> None:
         self.endpoint, self.proxy, self.tokens, self.expiry = endpoint, proxy, tokens, endpoint.expiry()
         self.polled: Sequence[Key] = ()
         self.cache: Cache | None = None  # None unless healthy
         self.fault: KubeError | None = None
         self.watching = self.closed = False
-        self._name, self._wake, self._fence = name, wake, fence
+        self._name, self._wake, self._fence, self._returns = name, wake, fence, returns
         self._settled, self._doubted, self._watch_wanted = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def settle(self, *, watching: bool) -> None:
@@ -100,7 +102,9 @@ class Connection:
         # Its namespaces are listed too, since an earlier spec may have left one with nothing in it yet.
         earlier = Informer(cache, NAMESPACE, labels=mine, covers=lambda key: key not in self.polled, capacity=CAPACITY)
         listed = [*informers, earlier] if self._watch_wanted.is_set() else []
-        await race([*map(cache.refresh, self.polled), *(informer.sync() for informer in listed)])
+        # A fleet that comes back at once would miss its own deadlines, and fail again.
+        async with turn(self._returns, patience=4.0) if self.fault else contextlib.nullcontext():
+            await race([*map(cache.refresh, self.polled), *(informer.sync() for informer in listed)])
         self.watching = bool(listed)
         if self.watching or not self._watch_wanted.is_set():
             self._announce(cache, None)
@@ -116,13 +120,13 @@ class Connection:
 
     async def _probe(self, cache: Cache) -> None:
         """One request a turn, each on another polled object or token, so that the probe also finds drift."""
-        for turn in itertools.count():
+        for count in itertools.count():
             if await pause(jitter(PROBE_EVERY), self._doubted):
                 await race(cache.refresh(key, quietly=False) for key in self.polled)
                 await asyncio.sleep(1)
                 continue
             subjects = [*self.polled, *self.tokens.trusted]
-            key = subjects[turn % len(subjects)]
+            key = subjects[count % len(subjects)]
             if key not in self.tokens.trusted:
                 await cache.refresh(key, quietly=False)
             elif not await is_accepted(cache.client, self.tokens.trusted[key]):

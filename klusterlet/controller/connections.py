@@ -36,6 +36,7 @@ class Connections:
         self, settings: Settings, tasks: Tasks, wake: Callable[[str], None], fence: Callable[[], None]
     ) -> None:
         self._settings, self._tasks, self._wake, self._fence = settings, tasks, wake, fence
+        self._returns = asyncio.Semaphore(16)  # clusters that may be coming back from a fault at one time
         self._open: dict[str, Connection] = {}
         self._sources: dict[str, tuple[int, Mapping[str, str]]] = {}
 
@@ -46,7 +47,9 @@ class Connections:
             endpoint = managed_endpoint(name, secret, self._settings.allow_exec_command)
             proxy = choose_proxy(endpoint.server, endpoint.proxy_url, variables)
             tokens = Tokens(endpoint, self._settings.token_lifetime)
-            connection = Connection(name, endpoint, proxy, tokens, wake=lambda: self._wake(name), fence=self._fence)
+            connection = Connection(
+                name, endpoint, proxy, tokens, wake=lambda: self._wake(name), fence=self._fence, returns=self._returns
+            )
             self._open[name], self._sources[name] = connection, source
             self._tasks.start(f"connection {name}", connection.run())
         return self._open[name]

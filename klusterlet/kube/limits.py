@@ -1,7 +1,9 @@
-"""Waiting: back-off after failures, and a cap on a rate."""
+"""Waiting: back-off after failures, taking turns, and a cap on a rate."""
 
 import asyncio
+import contextlib
 import random
+from collections.abc import AsyncIterator
 
 
 def jitter(seconds: float) -> float:
@@ -11,6 +13,21 @@ def jitter(seconds: float) -> float:
 
 def backoff(failures: int, first: float, longest: float) -> float:
     return jitter(min(longest, first * 2 ** min(failures, 30)))
+
+
+@contextlib.asynccontextmanager
+async def turn(places: asyncio.Semaphore, patience: float) -> AsyncIterator[None]:
+    """Hold one of the places, but for no longer than `patience`, so that slow holders cannot stop the rest."""
+    await places.acquire()
+    loop = asyncio.get_running_loop()
+    over: asyncio.Future[None] = loop.create_future()
+    over.add_done_callback(lambda _: places.release())
+    timer = loop.call_later(patience, over.cancel)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        over.cancel()
 
 
 class RateLimit:
