@@ -1,5 +1,6 @@
 """The connection of each hosted Klusterlet, made from its Secret and replaced when that changes."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 
 from klusterlet.api import names
