@@ -1,14 +1,12 @@
 """`klusterlet doctor` on a healthy cluster, and with each link broken in turn."""
 
 from integration.tools import until
-from integration.world import key, put
+from integration.world import LOCK, key, put
 from klusterlet.api import names
 from klusterlet.api import status as st
-from klusterlet.api.kinds import CLUSTER_ROLE, LEASE, Key, secret_data
+from klusterlet.api.kinds import CLUSTER_ROLE, Key, secret_data
 from klusterlet.plan.layout import WORK
 from klusterlet.sandbox.process import free_port
-
-LOCK = Key(LEASE, names.OPERATOR_NAMESPACE, names.LOCK)
 
 
 async def test_each_broken_link_is_named_with_a_fix(world):
@@ -23,7 +21,6 @@ async def test_each_broken_link_is_named_with_a_fix(world):
         assert world.managed_token not in result.text
 
     world.stop()
-    await world.management.client.delete(LOCK)
     operator = world.launch()
     layout, here, there = await world.onboard(), world.management.client, world.managed.client
     await world.give(names.BOOTSTRAP_SECRET, kubeconfig=await world.hub_identity("bootstrap"))

@@ -3,16 +3,13 @@
 import signal
 
 from integration.tools import alive, appears, http_get, run, until
-from integration.world import fresh_name
-from klusterlet.api import names
+from integration.world import LOCK, fresh_name
 from klusterlet.api import status as st
-from klusterlet.api.kinds import LEASE, Key
 from klusterlet.controller.shards import shard_of
 from klusterlet.kube.lease import holder_of
 from klusterlet.kube.tasks import race
 from klusterlet.sandbox.process import free_port
 
-LOCK = Key(LEASE, names.OPERATOR_NAMESPACE, names.LOCK)
 BRISK = (
     "--leader-election-lease-duration=4s",
     "--leader-election-renew-deadline=3s",
@@ -29,11 +26,6 @@ async def standby(world, *flags):
     await until(lambda: http_get(process.port, "/readyz"))
     assert not is_serving(process)
     return process
-
-
-async def without_operator(world):
-    world.stop()
-    await world.management.client.delete(LOCK)
 
 
 async def test_a_failure_to_start_is_one_line_that_names_the_fix(world):
@@ -63,7 +55,7 @@ async def test_a_failure_to_start_is_one_line_that_names_the_fix(world):
 
 
 async def test_a_standby_takes_over_on_sigterm_without_waiting_out_the_lease(world):
-    await without_operator(world)
+    world.stop()
     slow = "--leader-election-lease-duration=1h"
     leader = world.launch(slow)
     await until(lambda: is_serving(leader))
@@ -74,7 +66,7 @@ async def test_a_standby_takes_over_on_sigterm_without_waiting_out_the_lease(wor
 
 
 async def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(world):
-    await without_operator(world)
+    world.stop()
     leader = world.launch(*BRISK)
     await until(lambda: is_serving(leader))
     second = await standby(world, *BRISK)
@@ -90,7 +82,7 @@ async def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(worl
 
 
 async def test_a_leader_cut_off_from_its_lease_stops(world):
-    await without_operator(world)
+    world.stop()
     link = await world.link(world.management)
     leader = world.launch(*BRISK, server=link.url)
     await until(lambda: is_serving(leader))
@@ -100,7 +92,7 @@ async def test_a_leader_cut_off_from_its_lease_stops(world):
 
 
 async def test_three_shards_split_the_fleet_and_a_new_count_waits_for_all_of_them(world):
-    await without_operator(world)
+    world.stop()
     shards = [world.launch(f"--shard-index={n}", "--shard-count=3") for n in range(3)]
     fleet = [fresh_name() for _ in range(8)]
     await race(world.onboard(name) for name in fleet)

@@ -23,6 +23,7 @@ from klusterlet.sandbox.process import free_port
 
 OPERATOR = Key(SERVICE_ACCOUNT, names.OPERATOR_NAMESPACE, "klusterlet")
 PULL_SECRET = Key(SECRET, names.OPERATOR_NAMESPACE, names.PULL_SECRET)
+LOCK = Key(kinds.LEASE, names.OPERATOR_NAMESPACE, names.LOCK)
 TLS_PROFILE = Key(kinds.CONFIG_MAP, names.OPERATOR_NAMESPACE, names.TLS_PROFILE)
 _numbers = itertools.count(1)
 
@@ -87,7 +88,7 @@ class World:
                 process.kill()
             for klusterlet in await listed(self.management, KLUSTERLET):
                 await self.force_delete(klusterlet["metadata"]["name"])
-            await race(map(self.management.client.delete, (PULL_SECRET, TLS_PROFILE)))
+            await race(map(self.management.client.delete, (PULL_SECRET, TLS_PROFILE, LOCK)))
             await self.exits.aclose()
 
     async def force_delete(self, name):
